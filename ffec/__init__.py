@@ -1,0 +1,1 @@
+"""Frozen-Frontier Extractive Compression."""

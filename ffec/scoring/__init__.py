@@ -1,0 +1,1 @@
+"""Scorers say how much each word of a text is worth keeping."""

@@ -1,0 +1,1 @@
+"""Prose: telling it from everything else, and dropping words from it."""
