@@ -1,0 +1,72 @@
+"""Words whose loss reverses or changes a statement, in the major languages.
+
+A word that is listed for one language is kept in all of them; that costs savings, never meaning.
+"""
+
+import re
+
+
+def _words(*languages: str) -> frozenset[str]:
+    return frozenset(" ".join(languages).split())
+
+
+NEGATIONS_AND_CONDITIONS = _words(
+    # English
+    "no not never none nothing nobody nowhere neither nor cannot without hardly barely scarcely",
+    "dont doesnt didnt cant wont isnt arent shouldnt avoid forbidden prohibited",
+    "if unless except only until whether otherwise provided assuming when whenever instead",
+    # German
+    "nicht nichts nie niemals niemand nirgends kein keine keinem keinen keiner keines keinesfalls",
+    "weder ohne wenn falls sofern solange außer ausser nur denn sonst",
+    # French
+    "ne pas non jamais rien aucun aucune ni sans si sauf seulement sinon moins",
+    # Spanish, Portuguese and Italian
+    "nunca jamás nada nadie ningún ninguno ninguna tampoco sin salvo excepto solo sólo menos",
+    "não nem nenhum nenhuma ninguém sem se exceto somente apenas",
+    "mai niente nulla nessun nessuno nessuna né senza tranne eccetto soltanto purché meno",
+    # Dutch, Polish, Turkish, Indonesian and Vietnamese
+    "niet geen nooit niets zonder tenzij indien mits behalve",
+    "nigdy nic żaden bez jeśli jeżeli chyba tylko",
+    "değil yok asla hiç hayır eğer ise sadece hariç",
+    "tidak bukan jangan belum tanpa jika kalau kecuali hanya",
+    "không chưa đừng chẳng nếu trừ chỉ",
+    # Russian and Ukrainian
+    "не нет ни никогда ничего никто нельзя без если кроме только пока иначе ні ніколи якщо крім",
+    # Arabic, Persian, Hindi, Bengali and Korean
+    "لا لم لن ليس ليست غير بدون ولا ولم إذا إن لو إلا فقط نه نیست اگر مگر",
+    "नहीं न मत बिना अगर यदि केवल না নয় নেই যদি ছাড়া 안 못 만약",
+)
+
+QUALIFYING_PARTS = re.compile(
+    # English and French contractions
+    r"n['’]t\b|\b[sS]['’]il"
+    # Chinese
+    r"|[不没沒无無非未别別勿莫否禁若除仅僅只]|如果|假如|假设|倘|要是|一旦|的话|的話"
+    # Japanese
+    r"|な[いくかけら]|ません|ず|ぬ|るな|たら|[えけせてねめれ]ば|もし|場合|限り|以外|だけ|のみ"
+    # Korean, Turkish and Thai, which join the negation or the condition to a word
+    r"|[않없]|아니|마세요|마십|말[고아]|금지|면\b|m[ae]y[ıi]n|m[ae]z\b|m[ıiuü]yor|ไม่|อย่า|ห้าม|ถ้า|หาก"
+)
+
+NUMBERS = _words(
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen",
+    "fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty",
+    "ninety hundred hundreds thousand thousands million millions billion billions trillion dozen",
+    "half quarter once twice double triple minus negative percent",
+    "first second third fourth fifth sixth seventh eighth ninth tenth",
+    "null eins zwei drei vier fünf sechs sieben acht neun zehn elf zwölf halb einmal zweimal",
+    "millionen milliarde milliarden",
+    "zéro deux trois quatre cinq sept huit neuf dix onze douze treize quatorze quinze seize vingt",
+    "trente quarante cinquante soixante cent cents mille milliard demi",
+    "cero uno dos tres cuatro cinco seis siete ocho nueve diez doce veinte treinta cuarenta",
+    "cincuenta cien ciento mil millón millones mitad",
+    "dois duas três quatro sete oito nove dez vinte trinta cem milhão milhões",
+    "due tre quattro cinque sei sette otto dieci venti trenta cento milione milioni",
+    "ноль один одна одно два две двух три трёх трех четыре пять шесть семь восемь девять десять",
+    "сорок девяносто сто двести триста",
+)
+
+NUMBER_PARTS = re.compile(
+    r"[〇零一二两兩三四五六七八九十百千万萬亿億兆半]"
+    r"|(?:zehn|[rnfhtb]zig|dreißig|hundert|tausend)\b|дцат|десят|тысяч|миллион|миллиард"
+)

@@ -1,0 +1,33 @@
+"""The prose pipeline: segment, split, score, select, delete. It only ever removes whole words."""
+
+from ffec.edits import Edit, EditScript
+from ffec.scoring.protocol import SCALE, Scorer
+from ffec.text.deletion import deletions
+from ffec.text.force import forced_words
+from ffec.text.segments import Kind, Segment, segment
+from ffec.text.selection import select_keep
+from ffec.text.words import split_words
+
+
+def compress(
+    text: str, ratio: int, scorer: Scorer, segments: list[Segment] | None = None
+) -> EditScript:
+    """Keeps about `ratio` (of `SCALE`) of each paragraph. The scorer sees all prose at once."""
+    if ratio >= SCALE:
+        return EditScript()
+    paragraphs = [
+        words
+        for kind, start, end in segments or segment(text)
+        if kind is Kind.PROSE and (words := split_words(text, start, end))
+    ]
+    units = [text[start:end] for words in paragraphs for start, end in words]
+    scores = scorer.score(units) if units else []
+    if len(scores) != len(units):
+        raise ValueError("the scorer did not give one score a word")
+    edits: list[Edit] = []
+    offset = 0
+    for words in paragraphs:
+        keep = select_keep(scores[offset : offset + len(words)], forced_words(text, words), ratio)
+        edits += deletions(text, words, keep)
+        offset += len(words)
+    return EditScript(tuple(edits))
