@@ -149,7 +149,9 @@ def feature_keys(words: Sequence[str]) -> NDArray[np.uint32]:
     features[6] = shape
     features[7] = _since_last_use(stem)
     features[8] = stem * _POWERS[-1] + np.append(stem[1:], np.uint32(0))
-    return features * _POWERS[0] + np.arange(len(features), dtype=np.uint32)[:, None]
+    features *= _POWERS[0]
+    features += np.arange(len(features), dtype=np.uint32)[:, None]
+    return features
 
 
 def vector_rows(known: NDArray[np.uint32], keys: NDArray[np.uint32]) -> NDArray[np.intp]:

@@ -5,6 +5,7 @@ on what else is being scored. Unlike `builtin` this uses floats: two kinds of CP
 """
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -34,9 +35,11 @@ class LLMLingua2Scorer:
 
         self.digest = hashlib.sha256(_METHOD + _digest(model) + _digest(tokenizer)).hexdigest()
 
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        # Padding would be added to every word. Editing the file's content turns it off in every
+        # release of tokenizers, whose 1.0 also moved `encode` behind `compile`.
+        definition = json.loads(tokenizer.read_bytes()) | {"padding": None, "truncation": None}
+        loaded = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
         self._open, self._close = self._tokenizer.encode("").ids
 
         options = onnxruntime.SessionOptions()
