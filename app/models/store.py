@@ -23,6 +23,7 @@ from ffec.scoring.protocol import Scorer
 MODEL = "model.onnx"
 TOKENIZER = "tokenizer.json"
 CHECKSUMS = "SHA256SUMS"
+SOURCE = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
 SHA256 = re.compile("[0-9a-f]{64}")
 
 _REMEDY = "Run `ffec model fetch` (with MODEL_URL and MODEL_SHA256) or `ffec model export`."
@@ -64,12 +65,17 @@ def find_fault(folder: Path) -> str | None:
 @contextmanager
 def staging(cache_dir: Path) -> Iterator[Path]:
     """An empty folder for `install`, on the same file system. It never outlives the block."""
-    cache_dir.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".staging-", dir=cache_dir) as private:
-        # A temporary directory is closed to other users, and the server may run as one.
-        folder = Path(private, "model")
-        folder.mkdir()
-        yield folder
+    try:
+        cache_dir.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".staging-", dir=cache_dir) as private:
+            # A temporary directory is closed to other users, and the server may run as one.
+            folder = Path(private, "model")
+            folder.mkdir()
+            yield folder
+    except OSError as error:
+        raise ModelUnavailable(
+            f"Cannot write the model: {error}. Set MODEL_CACHE_DIR to a writable folder with room."
+        ) from error
 
 
 def install(staged: Path, cache_dir: Path) -> Path:

@@ -1,0 +1,91 @@
+"""`ffec model`: the only commands that download anything. Imports wait, to keep `--help` quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.models.store import MODEL, SOURCE, TOKENIZER, ModelUnavailable
+
+model = typer.Typer(
+    help="Install the files of the llmlingua2 scorer. The default scorer needs none.",
+    epilog="Example: ffec model export && OPTIMIZER_SCORER=llmlingua2 ffec serve",
+    no_args_is_help=True,
+)
+
+Config = Annotated[Path | None, typer.Option(help="A TOML settings file.")]
+CacheDir = Annotated[
+    Path | None, typer.Option(help="Where models are installed (default: MODEL_CACHE_DIR).")
+]
+
+
+@model.command(epilog="Example: ffec model export --cache-dir ./models")
+def export(
+    source: Annotated[str, typer.Option(help="A Hugging Face model name, or a folder.")] = SOURCE,
+    cache_dir: CacheDir = None,
+    config: Config = None,
+) -> None:
+    """Convert Microsoft's LLMLingua-2 to int8 ONNX, install it and print its digest."""
+    from app.models.export import export_model
+    from app.settings import load_settings
+
+    with _reporting_failure():
+        settings = load_settings(config, model_cache_dir=cache_dir)
+        _announce(export_model(source, settings.model_cache_dir))
+
+
+@model.command(
+    epilog="Example: ffec model fetch --url https://files.example.com/llmlingua2 --sha256 DIGEST"
+)
+def fetch(
+    url: Annotated[
+        str | None,
+        typer.Option(help=f"The folder that holds {MODEL} and {TOKENIZER} (default: MODEL_URL)."),
+    ] = None,
+    sha256: Annotated[
+        str | None, typer.Option(help=f"The digest of {MODEL} (default: MODEL_SHA256).")
+    ] = None,
+    cache_dir: CacheDir = None,
+    config: Config = None,
+) -> None:
+    """Download an exported model, check its digest and install it."""
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    from app.models.fetch import fetch_model
+    from app.settings import load_settings
+
+    with _reporting_failure():
+        settings = load_settings(
+            config, model_url=url, model_sha256=sha256, model_cache_dir=cache_dir
+        )
+        if not settings.model_url or not settings.model_sha256:
+            raise ModelUnavailable(
+                "Set MODEL_URL and MODEL_SHA256 (or --url and --sha256) to a copy that you host, "
+                "or make one with `ffec model export`."
+            )
+        columns = (*Progress.get_default_columns(), DownloadColumn())
+        with Progress(*columns, console=Console(stderr=True)) as progress:
+            folder = fetch_model(
+                settings.model_url, settings.model_sha256, settings.model_cache_dir, progress
+            )
+        _announce(folder)
+
+
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    from app.settings import SettingsError
+
+    try:
+        yield
+    except (ModelUnavailable, SettingsError) as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(1) from error
+
+
+def _announce(folder: Path) -> None:
+    """Standard output gets only the setting, so that it can be appended to an environment file."""
+    typer.echo(f"Installed in {folder}", err=True)
+    typer.echo(f"MODEL_SHA256={folder.name}")

@@ -1,0 +1,76 @@
+"""Downloads a model that an operator hosts. Nothing is installed until its digest has matched."""
+
+from pathlib import Path
+
+import httpx
+from rich.progress import Progress
+
+from app.models.store import (
+    MODEL,
+    SHA256,
+    TOKENIZER,
+    ModelUnavailable,
+    file_digest,
+    find_fault,
+    install,
+    staging,
+)
+
+_SILENCE_SECONDS = 60
+
+
+def fetch_model(url: str, sha256: str, cache_dir: Path, progress: Progress) -> Path:
+    """`url` is the folder that holds both files. A sound installed copy is left as it is."""
+    sha256 = sha256.lower()
+    if not SHA256.fullmatch(sha256):
+        raise ModelUnavailable(
+            "MODEL_SHA256 must be the 64 hexadecimal digits that `ffec model export` printed."
+        )
+    folder = _parse(url)
+    with staging(cache_dir) as staged:
+        if find_fault(cache_dir / sha256) is None:
+            return cache_dir / sha256
+        # The small file first, so that a wrong address fails at once.
+        for name in (TOKENIZER, MODEL):
+            source = folder.copy_with(path=f"{folder.path.rstrip('/')}/{name}")
+            _download(source, staged / name, progress)
+        if (found := file_digest(staged / MODEL)) != sha256:
+            raise ModelUnavailable(
+                f"The downloaded {MODEL} has SHA-256 {found}, not {sha256}. "
+                "Nothing was installed. Check MODEL_URL and MODEL_SHA256."
+            )
+        return install(staged, cache_dir)
+
+
+def _parse(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise ModelUnavailable(
+            f"MODEL_URL must be the http(s) address of a folder with {MODEL} and {TOKENIZER}."
+        )
+    return parsed
+
+
+def _download(source: httpx.URL, target: Path, progress: Progress) -> None:
+    def failure(reason: object) -> ModelUnavailable:
+        # A password or a signed query must not reach a log.
+        shown = source.copy_with(userinfo=b"", query=None)
+        return ModelUnavailable(
+            f"Cannot download {shown}: {reason}. Nothing was installed. Check MODEL_URL and retry."
+        )
+
+    try:
+        with httpx.stream("GET", source, follow_redirects=True, timeout=_SILENCE_SECONDS) as reply:
+            if reply.status_code != httpx.codes.OK:
+                raise failure(f"HTTP {reply.status_code}")
+            size = reply.headers.get("content-length")
+            task = progress.add_task(target.name, total=int(size) if size else None)
+            with target.open("wb") as file:
+                for chunk in reply.iter_bytes():
+                    file.write(chunk)
+                    progress.update(task, completed=reply.num_bytes_downloaded)
+    except httpx.HTTPError as error:
+        raise failure(str(error) or type(error).__name__) from error
