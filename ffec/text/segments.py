@@ -38,7 +38,7 @@ _LITERAL = re.compile(
 _FENCE = re.compile(r"`{3,}+|~{3,}+")
 _BLOCK_DELIMITERS = {'"""': '"""', "'''": "'''", "/*": "*/", "<!--": "-->", "$$": "$$", "\\[": "\\]"}
 _BLOCK_OPENING = re.compile(r"\"\"\"|'''|(?<!\S)/\*|<!--|\$\$|(?<!\S)\\\[|<<-?['\"]?([A-Z]{2,20})\b")
-_OPENING_TAG = re.compile(r"<([A-Za-z][\w:.-]{0,60}+)[\s>]")
+_OPENING_TAG = re.compile(r"<([A-Za-z][\w:.-]{0,60}+)[\s>=]")
 _CLOSING_TAG = re.compile(r"</([A-Za-z][\w:.-]{0,60}+)>")
 _TABLE = re.compile(r"\||\+[-=]{3}|[│┃║]")
 _HEADING = re.compile(r"#{1,6}[ \t]|(?:[-=*_][ \t]?){3,}+$")
@@ -106,7 +106,7 @@ def _lines(text: str) -> Iterator[Segment]:
         elif fence := _FENCE.search(bare):
             kind, end = Kind.FENCED, _fence_end(text, end, fence[0])
         elif (closing := max(_closings(bare, last_closing), default=0)) > start:
-            kind, end = Kind.VERBATIM, _line_end(text, closing)
+            kind, end = Kind.VERBATIM, _line_end(text, closing - 1)
         elif closer := _left_open(bare):
             found = text.find(closer, end)
             kind, end = Kind.VERBATIM, len(text) if found < 0 else _line_end(text, found)

@@ -1,0 +1,59 @@
+"""What a result is by the look of it, whatever call it answers."""
+
+import re
+
+from ffec.arrival.padding import NUMBER
+from ffec.arrival.reads import Kind
+
+LONGEST_LINE = 1_000_000
+_SAMPLE_LINES = 120
+_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_DIFF = re.compile(r"\n@@ -\d++(?:,\d++)? \+\d")
+_DECLARATION = re.compile(r"\s*+(?:#!|<\?xml|<\?php|<!(?i:doctype)|---\n\w++:)")
+_HEADING = re.compile(r"\n#{1,4} [^\n]++\n\r?\n")
+_HIT = re.compile(r"[^\s:]{0,300}?[./][^\s:]{1,100}+(?::\d++:|-\d++-)|\d++[:-](?!\d)| ++Line \d++: ")
+_SOURCE = re.compile(
+    r"""
+      \s*+(?:
+        (?:def|class|import|from|return|if|elif|else|for|while|try|except|with|raise|assert|const
+          |let|var|func|fn|function|public|private|static|package|use|using|export|end|fi|done)\b
+      | [#@})\]] | // | /?\*[\s*/] | </?[A-Za-z] | \"\"\"
+      | [\w.\[\]'"$-]{1,80}+(?:\ [-+:]?=\ |\()
+      )
+    | \s++(?:-\ )?"?[a-z_][\w.-]{0,60}+"?:(?:\s|$)
+    | .*[{;(]\s*+$
+    """,
+    re.VERBOSE,
+)
+_LOGGED = re.compile(r"\b(?:PASSED|FAILED|DEBUG|INFO|WARN|ERROR)\b|\d\d:\d\d:\d\d|^#\d++ ")
+
+
+def is_odd(text: str) -> bool:
+    """Binary noise, or a line that no tool meant a model to read."""
+    if "\0" in text or len(_CONTROL.findall(text, 0, 2_000)) > 20:
+        return True
+    return len(text) > LONGEST_LINE and max(map(len, text.split("\n"))) > LONGEST_LINE
+
+
+def lists_directory(text: str, path: str) -> bool:
+    """File viewers list a directory when given one. No file is a list of paths below itself."""
+    below = text.count(f"\n{path.rstrip('/')}/") if len(path) > 1 else 0
+    return below > 3 and below * 10 >= text.count("\n") * 8
+
+
+def kind_of(text: str, from_web: bool) -> Kind:
+    if _DIFF.search(text) or (not from_web and _is_document(text)):
+        return Kind.READ
+    lines = text.split("\n")
+    sample = [line[:400] for line in lines[:: len(lines) // _SAMPLE_LINES + 1] if line.strip()]
+    if len(sample) < 3:
+        return Kind.OUTPUT
+    unlogged = [line for line in sample if not _LOGGED.search(line)]
+    if sum(bool(_HIT.match(line)) for line in unlogged) * 2 > len(sample):
+        return Kind.SEARCH
+    shown = sum(bool(NUMBER.match(line) or _SOURCE.match(line)) for line in unlogged)
+    return Kind.READ if shown * 5 > len(sample) * 2 else Kind.OUTPUT
+
+
+def _is_document(text: str) -> bool:
+    return bool(_DECLARATION.match(text)) or len(_HEADING.findall("\n" + text[:20_000])) > 1

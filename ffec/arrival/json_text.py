@@ -1,0 +1,85 @@
+"""JSON in a result loses its whitespace and needless escapes.
+
+The work is on the text, never on parsed values, so numbers, key order and duplicate keys stay.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import orjson
+
+from ffec.text.words import Span
+
+MAX_DEPTH = 200
+SHORTEST_NESTED = 40
+
+_SCAN = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+_OPENING = re.compile(r'\{\s{0,200}+"|\[\s{0,200}+(?:["{\[]|-?[\d.]{1,40}+,)')
+_LABEL = re.compile(r"(?:[A-Za-z][\w ]{0,40}+: )?")
+_LINE_END = re.compile(r"[ \t\r]*+(?:\n|\Z)")
+_STRING = re.compile(r'("(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+"?)')
+_DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_MOST_FAILURES = 20
+"""Each failure costs a pass over the text, to number its line."""
+
+
+class TooDeep(ValueError):
+    pass
+
+
+def documents(text: str) -> Iterator[Span]:
+    """The JSON that has lines to itself, or follows a label. The last may have been truncated."""
+    position = failures = 0
+    indent = len(text) - len(text.lstrip())
+    while failures < _MOST_FAILURES and (opening := _OPENING.search(text, position)):
+        start, position = opening.start(), opening.start() + 1
+        floor = max(start - 50, 0)
+        line = text.rfind("\n", floor, start) + 1 or floor
+        if start != indent and not _LABEL.fullmatch(text, line, start):
+            continue
+        try:
+            position = _SCAN(text, start)[1]
+            if _LINE_END.match(text, position):
+                yield start, position
+        except RecursionError:
+            raise TooDeep from None
+        except json.JSONDecodeError as error:
+            failures += 1
+            position = max(error.pos, position)
+            if error.msg.startswith(("Unterminated", "Invalid \\uXXXX")) and len(text) - start > 200:
+                if "\n" not in text[position:]:
+                    yield start, len(text)
+                return
+            if len(text) - position < 200 < position - start:
+                yield start, position
+
+
+def minify(document: str, nested: Callable[[str], str] | None = None) -> str:
+    """`nested` may shorten each long string value."""
+    pieces = _STRING.split(document)
+    skeleton = "\0".join(pieces[::2])
+    if len(skeleton) > MAX_DEPTH:
+        steps = _DEPTH_STEP.take(np.frombuffer(skeleton.encode(), np.uint8))
+        if steps.cumsum(dtype=np.int32).max() > MAX_DEPTH:
+            raise TooDeep
+    pieces[::2] = "".join(skeleton.split()).split("\0")
+    for index in range(1, len(pieces), 2):
+        literal = pieces[index]
+        if "\\" in literal or len(literal) > SHORTEST_NESTED:
+            is_key = pieces[index + 1].startswith(":")
+            pieces[index] = _string(literal, None if is_key else nested)
+    return "".join(pieces)
+
+
+def _string(literal: str, nested: Callable[[str], str] | None) -> str:
+    for closing in ("", '"'):  # A truncated document may end inside a string.
+        try:
+            value = orjson.loads(literal + closing)
+        except orjson.JSONDecodeError:
+            continue
+        if nested and len(value) > SHORTEST_NESTED:
+            value = nested(value)
+        return orjson.dumps(value).decode()[: -len(closing) or None]
+    return literal

@@ -1,0 +1,20 @@
+"""Line numbers: their padding goes, and pointers look past them."""
+
+import re
+
+_PADDED = re.compile(r"\n(?= {1,5}[1-9])([ \d]{6})(?=[\t→])", re.ASCII)
+NUMBER = re.compile(r" {0,5}+(\d{1,7}+)(?:[\t→]|: |\| ?)", re.ASCII)
+
+
+def unpad(text: str) -> str:
+    """Only the layout of `cat -n`, on most lines and counting up: other padding is a file's own."""
+    pieces = _PADDED.split("\n" + text)
+    numbers = [number.lstrip() for number in pieces[1::2]]
+    if len(numbers) < 2 or not all(map(str.isdigit, numbers)):
+        return text
+    values = list(map(int, numbers))
+    counting = sum(after == before + 1 for before, after in zip(values, values[1:], strict=False))
+    if counting * 2 < text.count("\n"):
+        return text
+    pieces[1::2] = ["\n" + number for number in numbers]
+    return "".join(pieces)[1:]

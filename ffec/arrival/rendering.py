@@ -1,0 +1,121 @@
+"""One text of one result, through each transform that its kind and the level allow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ffec.arrival import content, json_text, python_repr
+from ffec.arrival.cut import cut
+from ffec.arrival.folding import fold
+from ffec.arrival.padding import unpad
+from ffec.arrival.pointers import Visible
+from ffec.arrival.prefixes import state_prefixes_once
+from ffec.arrival.reads import Intent, Kind
+from ffec.arrival.rules import shorten_rules
+from ffec.arrival.tables import tabulate
+from ffec.arrival.terminal import as_shown
+from ffec.tokens import estimate_tokens
+
+_REMINDER = "<system-reminder>"
+"""Claude Code appends instructions to a result after this."""
+_DEEPEST_WRAPPING = 4
+_SHORTEST_NESTED_LOG = 200
+_LARGE_DOCUMENT = 1_000
+_GAPS = frozenset({"cut", "pointer"})
+
+
+@dataclass(slots=True)
+class Rendering:
+    intent: Intent
+    ordinal: int
+    cap: int | None
+    """None where nothing may be cut."""
+    visible: Visible | None
+    """None where nothing may be pointed to."""
+    reshape: bool
+    """Tables and path prefixes."""
+    kind: Kind = Kind.OUTPUT
+    rules: dict[str, None] = field(default_factory=dict)
+    shown: list[str] = field(default_factory=list)
+    """The texts that a later pointer may name."""
+
+    @property
+    def has_gaps(self) -> bool:
+        return not _GAPS.isdisjoint(self.rules)
+
+    def render(self, text: str) -> tuple[str, str | None]:
+        """The new text, and what a pointer to the whole of it would have to equal."""
+        text, *reminder = text.partition(_REMINDER)
+        if content.lists_directory(text, self.intent.path):
+            self.kind = Kind.OUTPUT
+        else:
+            self.kind = self.intent.kind
+        # Two passes keep a pointer to a whole result from being hidden by pointers to its lines.
+        visible, self.visible = self.visible, None
+        whole = self._any(text, 0)
+        if visible and not self.has_gaps:
+            pointer = self._try("pointer", whole, lambda t: visible.point_to_whole(t, self.ordinal))
+            if pointer is not whole:
+                self.rules, self.shown = {"pointer": None}, []
+                return pointer + "\n" * any(reminder) + "".join(reminder), None
+        if visible and any(visible.point_to_lines(t, self.ordinal) != t for t in self.shown):
+            self.visible, self.shown = visible, []
+            whole = self._any(text, 0)
+        return whole + "".join(reminder), None if self.has_gaps else whole
+
+    def _any(self, text: str, depth: int) -> str:
+        if self.kind is not Kind.OUTPUT and not depth:
+            return self._lines(text, self.kind)
+        if depth > _DEEPEST_WRAPPING or content.is_odd(text):
+            return text
+
+        def nested(value: str) -> str:
+            return self._any(value, depth + 1)
+
+        if python_repr.is_printed_result(text):
+            return python_repr.map_texts(text, nested)
+        shown = self._try("terminal", text, as_shown)
+        spans = list(json_text.documents(shown))
+        if sum(end - start for start, end in spans) * 2 <= len(shown):
+            if depth and len(text) < _SHORTEST_NESTED_LOG:
+                return text
+            kind = content.kind_of(shown, self.intent.from_web)
+            if kind is not Kind.OUTPUT:
+                self.kind = self.kind if depth else kind
+                return self._lines(shown if "\x1b" in text else text, kind)
+            # A short one is a line of the log, and may be cut with it.
+            spans = [(start, end) for start, end in spans if end - start >= _LARGE_DOCUMENT]
+        pieces = []
+        position = 0
+        for start, end in spans:
+            pieces += self._lines(shown[position:start]), self._json(shown[start:end], nested)
+            position = end
+        return "".join([*pieces, self._lines(shown[position:])])
+
+    def _json(self, document: str, nested: Callable[[str], str]) -> str:
+        document = self._try("json", document, lambda text: json_text.minify(text, nested))
+        return self._try("table", document, tabulate) if self.reshape else document
+
+    def _lines(self, text: str, kind: Kind = Kind.OUTPUT) -> str:
+        if len(text) < json_text.SHORTEST_NESTED:
+            return text
+        cap, visible = self.cap, self.visible
+        if kind is not Kind.SEARCH and self.intent.adds_numbers:
+            text = self._try("padding", text, unpad)
+        if kind is Kind.OUTPUT:
+            text = self._try("rule", text, shorten_rules)
+            text = self._try("fold", text, fold)
+        if kind is not Kind.READ and cap:
+            text = self._try("cut", text, lambda log: cut(log, cap, kind is Kind.SEARCH))
+        if kind is Kind.OUTPUT and self.reshape:
+            text = self._try("prefix", text, state_prefixes_once)
+        if visible:
+            text = self._try("pointer", text, lambda t: visible.point_to_lines(t, self.ordinal))
+        self.shown.append(text)
+        return text
+
+    def _try(self, rule: str, text: str, transform: Callable[[str], str]) -> str:
+        shortened = transform(text)
+        if shortened == text or estimate_tokens(shortened) >= estimate_tokens(text):
+            return text
+        self.rules[rule] = None
+        return shortened

@@ -1,0 +1,94 @@
+"""What the dialects share: collecting one message's buffers, calls and token count.
+
+A count never depends on a cache marker, or on whether content is a string or one block: clients
+change both from turn to turn, and the gate must reach the same verdicts again.
+"""
+
+import re
+
+from ffec.conversation import Buffer, Call, MarkerSite, Message, Result, Role
+from ffec.dialects.spans import Members, Node
+from ffec.tokens import estimate_tokens
+
+MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)"\s*+:\s*+\{')
+ROLES = {
+    "system": Role.SYSTEM,
+    "developer": Role.SYSTEM,
+    "user": Role.USER,
+    "assistant": Role.ASSISTANT,
+}
+
+_TEXT_TYPES = frozenset({"text", "input_text", "output_text"})
+_MEDIA_KEYS = frozenset({"source", "image_url", "input_audio", "file", "file_data", "file_id"})
+_UNREAD_KEYS = frozenset(
+    {"type", "id", "cache_control", "prompt_cache_breakpoint", "signature", "encrypted_content"}
+)
+_MEDIA_TOKENS = 1_000
+_FRAME_TOKENS = 3
+
+
+def raw_tokens(node: Node) -> int:
+    return estimate_tokens(node.raw.decode(errors="replace"))
+
+
+class Draft:
+    def __init__(self, origin: int) -> None:
+        self.origin = origin
+        self.role = Role.OTHER
+        self.tokens = _FRAME_TOKENS
+        self.texts: list[Buffer] = []
+        self.calls: list[Call] = []
+        self.results: list[Result] = []
+        self.positions = 1
+        self.site: MarkerSite | None = None
+        self.compacts = False
+
+    def content(self, content: Node) -> list[Buffer]:
+        """The editable text of a string, or of a list of parts."""
+        if content.is_string:
+            return self.string(content)
+        return [buffer for part in content.items() for buffer in self.part(part.members())]
+
+    def part(self, part: Members) -> list[Buffer]:
+        # Citations and annotations index into the text.
+        if part.word("type") in _TEXT_TYPES and not (part["citations"] or part["annotations"]):
+            return self.string(part["text"])
+        self.opaque(part)
+        return []
+
+    def string(self, node: Node) -> list[Buffer]:
+        text = node.text()
+        tokens = raw_tokens(node) if text is None else estimate_tokens(text)
+        self.tokens += tokens
+        if not text:
+            return []
+        return [Buffer(text, tokens, node.start - self.origin, node.end - self.origin)]
+
+    def call(self, call_id: str, name: str, arguments: Node) -> None:
+        text = arguments.text() or arguments.raw.decode(errors="replace")
+        self.tokens += estimate_tokens(f"{name}\n{text}")
+        self.calls.append(Call(call_id, name, text))
+
+    def result(self, call_id: str, content: Node) -> None:
+        self.results.append(Result(call_id, tuple(self.content(content))))
+
+    def opaque(self, block: Members) -> None:
+        for key, value in block.items():
+            if key in _MEDIA_KEYS:
+                self.tokens += _MEDIA_TOKENS
+            elif value and key not in _UNREAD_KEYS:
+                self.tokens += raw_tokens(value)
+
+    def finish(self, digest: bytes, raw: bytes) -> Message:
+        return Message(
+            self.role,
+            digest,
+            self.tokens,
+            tuple(self.texts),
+            tuple(self.calls),
+            tuple(self.results),
+            self.positions,
+            bool(MARKER.search(raw)),
+            self.site,
+            self.compacts,
+        )

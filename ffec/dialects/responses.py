@@ -1,0 +1,61 @@
+"""OpenAI's Responses. Each item is read as a message; `join_answers` makes turns of them."""
+
+from dataclasses import replace
+
+from ffec.conversation import Message, Role
+from ffec.dialects.draft import ROLES, Draft
+from ffec.dialects.spans import Node
+from ffec.memo import digest
+
+
+def read_item(node: Node, draft: Draft) -> None:
+    item = node.members()
+    kind = item.word("type") or "message"
+    if kind == "message":
+        draft.role = ROLES.get(item.word("role"), Role.OTHER)
+        draft.texts += draft.content(item["content"])
+    elif kind in ("function_call", "custom_tool_call"):
+        draft.role = Role.ASSISTANT
+        draft.call(item.word("call_id"), item.word("name"), item["arguments"] or item["input"])
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        draft.role = Role.TOOL
+        draft.result(item.word("call_id"), item["output"])
+    else:
+        if kind == "reasoning" or kind.endswith("_call"):
+            draft.role = Role.ASSISTANT
+        elif kind.endswith("_output"):
+            draft.role = Role.TOOL
+        draft.compacts = kind.startswith("compaction")
+        draft.opaque(item)
+
+
+def join_answers(items: list[Message], offsets: list[int]) -> tuple[list[Message], list[int]]:
+    """One message for each answer's reasoning, text and calls, as in the other dialects."""
+    starts = [
+        index
+        for index, item in enumerate(items)
+        if not (index and item.role is items[index - 1].role is Role.ASSISTANT)
+    ]
+    joined = [
+        _join(items[start:end], offsets[start:end])
+        for start, end in zip(starts, [*starts[1:], len(items)], strict=False)
+    ]
+    return joined, [offsets[start] for start in starts]
+
+
+def _join(items: list[Message], offsets: list[int]) -> Message:
+    if len(items) == 1:
+        return items[0]
+    texts = (
+        replace(text, start=text.start + offset - offsets[0], end=text.end + offset - offsets[0])
+        for item, offset in zip(items, offsets, strict=True)
+        for text in item.texts
+    )
+    return Message(
+        Role.ASSISTANT,
+        digest(*(item.digest for item in items)),
+        sum(item.tokens for item in items),
+        tuple(texts),
+        tuple(call for item in items for call in item.calls),
+        marked=any(item.marked for item in items),
+    )

@@ -1,0 +1,166 @@
+"""JSON values with their byte spans, so that an edit can be spliced in and the rest left alone.
+
+The body is viewed as Latin-1, where a character is a byte, and the standard library's scanner finds
+each value's end. No number is ever converted, and a string is decoded only when it is asked for.
+"""
+
+import json
+import re
+from collections.abc import Container, Iterable
+from json.decoder import scanstring  # type: ignore[attr-defined]
+
+import orjson
+
+MAX_NESTING = 2_000
+
+Splice = tuple[int, int, bytes]
+
+_SCAN = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+_SPACE = re.compile(r"[ \t\r\n]*+")
+_SEPARATOR = re.compile(r"[ \t\r\n]*+([,:\]}])[ \t\r\n]*+")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
+
+
+class Unreadable(ValueError):
+    """The body is not a request that we know how to read."""
+
+
+class TooDeep(Unreadable):
+    pass
+
+
+class Node:
+    """One value. Asking an array for members, or anything else of the wrong kind, gives nothing."""
+
+    __slots__ = ("_items", "end", "start", "view")
+
+    def __init__(self, view: str, start: int, end: int, items: "list[Node] | None" = None) -> None:
+        self.view, self.start, self.end, self._items = view, start, end, items
+
+    @property
+    def raw(self) -> bytes:
+        return self.view[self.start : self.end].encode("latin-1")
+
+    @property
+    def is_string(self) -> bool:
+        return self.view.startswith('"', self.start, self.end)
+
+    def __bool__(self) -> bool:
+        """False for a value that is absent, null or empty."""
+        short = self.view[self.start : min(self.end, self.start + 6)]
+        return short not in ("", "null", "false", "[]", "{}", '""')
+
+    def text(self) -> str | None:
+        """None too for a string that is not Unicode, such as half an emoji."""
+        try:
+            return orjson.loads(self.raw) if self.is_string else None
+        except orjson.JSONDecodeError:
+            return None
+
+    def items(self) -> "list[Node]":
+        if self._items is None and self.view.startswith("[", self.start, self.end):
+            return _array(self.view, self.start).items()
+        return self._items or []
+
+    def members(self) -> "Members":
+        if not self.view.startswith("{", self.start, self.end):
+            return Members()
+        return _object(self.view, self.start)[0]
+
+
+class Members(dict[str, Node]):
+    def __missing__(self, key: str) -> Node:
+        return Node("", 0, 0)
+
+    def word(self, key: str) -> str:
+        return self[key].text() or ""
+
+
+def parse(body: bytes, arrays: Container[str] = ()) -> Members:
+    """The members of the top object. Those named in `arrays` are split in the same pass."""
+    view = body.decode("latin-1")
+    start = _skip(view, 0)
+    if not view.startswith("{", start):
+        raise Unreadable("the body is not a JSON object")
+    try:
+        members, end = _object(view, start, arrays)
+    except json.JSONDecodeError as error:
+        raise Unreadable(f"the body is not valid JSON at byte {error.pos}") from None
+    if _skip(view, end) < len(view):
+        raise Unreadable(f"the body goes on after its JSON, at byte {end}")
+    return members
+
+
+def splice(body: bytes, splices: Iterable[Splice]) -> bytes:
+    source = memoryview(body)
+    pieces: list[bytes | memoryview] = []
+    position = 0
+    for start, end, replacement in sorted(splices):
+        if not position <= start <= end <= len(body):
+            raise ValueError("splices overlap")
+        pieces += source[position:start], replacement
+        position = end
+    return b"".join([*pieces, source[position:]]) if pieces else body
+
+
+def _object(view: str, start: int, arrays: Container[str] = ()) -> tuple[Members, int]:
+    members = Members()
+    position = _skip(view, start + 1)
+    if view.startswith("}", position):
+        return members, position + 1
+    while True:
+        if not view.startswith('"', position):
+            raise Unreadable(f"the body is not valid JSON at byte {position}")
+        key, position = scanstring(view, position + 1)
+        position = _separator(view, position, ":").end()
+        split = key in arrays and view.startswith("[", position)
+        members[key] = value = _array(view, position) if split else _value(view, position)
+        separator = _separator(view, value.end, ",}")
+        if separator[1] == "}":
+            return members, separator.end(1)
+        position = separator.end()
+
+
+def _array(view: str, start: int) -> Node:
+    items: list[Node] = []
+    position = _skip(view, start + 1)
+    if view.startswith("]", position):
+        return Node(view, start, position + 1, items)
+    while True:
+        items.append(_value(view, position))
+        separator = _separator(view, items[-1].end, ",]")
+        if separator[1] == "]":
+            return Node(view, start, separator.end(1), items)
+        position = separator.end()
+
+
+def _value(view: str, start: int) -> Node:
+    try:
+        return Node(view, start, _SCAN(view, start)[1])
+    except RecursionError:
+        return Node(view, start, _deep_end(view, start))
+
+
+def _deep_end(view: str, start: int) -> int:
+    """Counts brackets, so that one deep tool argument does not cost a request its rendering."""
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(view, start):
+        first = view[token.start()]
+        depth += (first in "[{") - (first in "]}")
+        if depth > MAX_NESTING:
+            raise TooDeep(f"the body is nested more than {MAX_NESTING} deep")
+        if not depth:
+            return token.end()
+    raise Unreadable("the body ends inside a value")
+
+
+def _separator(view: str, position: int, allowed: str) -> re.Match[str]:
+    separator = _SEPARATOR.match(view, position)
+    if not separator or separator[1] not in allowed:
+        raise Unreadable(f"the body is not valid JSON at byte {position}")
+    return separator
+
+
+def _skip(view: str, position: int) -> int:
+    space = _SPACE.match(view, position)
+    return space.end() if space else position

@@ -1,0 +1,95 @@
+"""What each message would become behind the frontier. Messages are asked for in order."""
+
+from functools import partial
+
+from ffec.arrival.reads import Kind, intent_of
+from ffec.arrival.stage import is_excluded
+from ffec.changes import Change, Rewrite, rewrite
+from ffec.conversation import Buffer, Call, Conversation, Role
+from ffec.frontier import duplicates
+from ffec.frontier.planner import plan_ratio
+from ffec.frontier.positions import protection, sets_a_task
+from ffec.frontier.prose import shorten_prose
+from ffec.frontier.scores import Scores
+from ffec.frontier.tool_values import shorten_result
+from ffec.memo import digest
+from ffec.policy import Level, Policy
+
+
+class Batches:
+    def __init__(
+        self, conversation: Conversation, policy: Policy, scores: Scores, scope: bytes
+    ) -> None:
+        self._conversation, self._policy, self._scores = conversation, policy, scores
+        self._scope = digest(scope, policy.version(scores.scorer.digest))
+        self._firsts: dict[str, tuple[Role, Rewrite | None]] = {}
+        self._calls: dict[str, Call] = {}
+        self._asked: dict[bytes, int] = {}
+        self._turn = 0
+        self.notes: list[tuple[int, str]] = []
+
+    def changes(self, index: int) -> list[Change]:
+        message = self._conversation.messages[index]
+        if message.compacts:
+            self._firsts.clear()
+        self._turn += message.role is Role.ASSISTANT
+        self._calls.update((call.id, call) for call in message.calls)
+        if reason := protection(self._conversation, index, self._policy):
+            self.notes.append((index, reason))
+            return []
+        rewrites = [(buffer, self._text(index, buffer)) for buffer in message.texts]
+        if self._policy.level is Level.CLASSIC:
+            for result in message.results:
+                if self._may_shorten(index, self._calls.get(result.call_id)):
+                    rewrites += [(buffer, self._result(index, buffer)) for buffer in result.buffers]
+        return [Change(index, buffer, new) for buffer, new in rewrites if new]
+
+    def _text(self, index: int, buffer: Buffer) -> Rewrite | None:
+        policy, role = self._policy, self._conversation.messages[index].role
+        if len(buffer.text) < policy.min_len:
+            self.notes.append((index, f"it is under {policy.min_len} characters"))
+            return None
+        if sets_a_task(self._conversation, index):
+            self.notes.append((index, "it sets the task that the agent works on"))
+            return None
+        if buffer.text in self._firsts and self._conversation.all_visible:
+            first_role, first = self._firsts[buffer.text]
+            marker = duplicates.marker(first.text if first else buffer.text, first_role)
+            return rewrite(buffer, marker, ("duplicate",))
+        base = policy.ratios.assistant if role is Role.ASSISTANT else policy.ratios.user
+        ratio = self._ratio(base, index, buffer)
+        shorten = partial(shorten_prose, buffer.text, ratio, self._scores.scorer)
+        new = self._scored("text", ratio, buffer, shorten)
+        self._firsts.setdefault(buffer.text, (role, new))
+        if not new and not self._scores.late:
+            self.notes.append((index, "it has no prose to shorten"))
+        return new
+
+    def _may_shorten(self, index: int, call: Call | None) -> bool:
+        if not call or is_excluded(call, self._policy):
+            self.notes.append((index, "this tool is excluded, or its call is missing"))
+            return False
+        intent = intent_of(call)
+        again = self._asked.pop(intent.key, None) == self._turn - 1
+        if again or intent.kind is not Kind.OUTPUT:
+            self.notes.append((index, "it was asked for again" if again else "it shows a file"))
+            return False
+        self._asked[intent.key] = self._turn
+        return True
+
+    def _result(self, index: int, buffer: Buffer) -> Rewrite | None:
+        policy = self._policy
+        if len(buffer.text) < policy.min_len:
+            return None
+        ratio = self._ratio(policy.ratios.tool, index, buffer)
+        terms = ratio, self._scores.scorer, policy.min_len, policy.result_cap
+        return self._scored("result", ratio, buffer, partial(shorten_result, buffer.text, *terms))
+
+    def _ratio(self, base: int, index: int, buffer: Buffer) -> int:
+        return plan_ratio(base, index, len(buffer.text.encode()), self._policy.planner)
+
+    def _scored(
+        self, kind: str, ratio: int, buffer: Buffer, shorten: "partial[tuple[str, tuple[str, ...]]]"
+    ) -> Rewrite | None:
+        key = digest(self._scope, kind, str(ratio), buffer.text)
+        return self._scores.get(key, len(buffer.text), lambda: rewrite(buffer, *shorten()))

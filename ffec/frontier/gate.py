@@ -1,0 +1,75 @@
+"""The cost gate: is rewriting cached text repaid by the reads that it saves?
+
+ΔT (`removed`) is what the pending batches take out. S (`forfeited`) is the cached tokens that the
+change loses. H (`horizon`) is how many more turns we expect.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ffec.policy import Level, Policy
+from ffec.scoring.protocol import SCALE
+from ffec.tariffs import Tariff
+
+SETTLING_TURNS = 10
+"""Most conversations end early, so until then a rewrite must pay for itself at once."""
+
+
+class Verdict(StrEnum):
+    APPLY = "apply"
+    HOLD = "hold"
+    NOTHING = "nothing"
+    """The pending batches remove nothing."""
+    LATE = "late"
+    """Their scores missed the deadline, or the scorer failed."""
+    IDLE = "idle"
+    """The frontier did not advance in this request."""
+    OFF = "off"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    turn: int
+    frontier: int
+    verdict: Verdict
+    removed: int = 0
+    forfeited: int = 0
+    horizon: int = 0
+    net_usd: float = 0.0
+    """What applying gains over the horizon."""
+
+
+def should_apply(removed: int, forfeited: int, horizon: int, tariff: Tariff, cached: bool) -> bool:
+    """The `classic` inequality, which gives no credit for the reads that a rewrite replaces."""
+    return removed > 0 and _net(removed, forfeited, horizon, tariff, cached) > 0
+
+
+def net_cost_delta_usd(
+    removed: int, forfeited: int, horizon: int, tariff: Tariff, cached: bool
+) -> float:
+    """`should_apply` in dollars: positive exactly when it agrees, for a model with a price."""
+    return tariff.usd(_net(removed, forfeited, horizon, tariff, cached) / SCALE) if removed else 0.0
+
+
+def _net(removed: int, forfeited: int, horizon: int, tariff: Tariff, cached: bool) -> int:
+    reads_saved = horizon * removed * tariff.read
+    if not cached:
+        return reads_saved + removed * tariff.write
+    return reads_saved - (forfeited - removed) * tariff.write
+
+
+def decide(
+    turn: int, frontier: int, removed: int, forfeited: int, policy: Policy, tariff: Tariff
+) -> Decision:
+    if not removed:
+        return Decision(turn, frontier, Verdict.NOTHING)
+    classic = policy.level is Level.CLASSIC
+    horizon = policy.horizon if classic or turn > SETTLING_TURNS else 0
+    terms = removed, forfeited, horizon, tariff, forfeited > 0
+    if classic:
+        pays, net_usd = should_apply(*terms), net_cost_delta_usd(*terms)
+    else:
+        net = _net(*terms) + forfeited * tariff.read
+        pays, net_usd = net > 0, tariff.usd(net / SCALE)
+    verdict = Verdict.APPLY if pays or not policy.gate else Verdict.HOLD
+    return Decision(turn, frontier, verdict, removed, forfeited, horizon, net_usd)

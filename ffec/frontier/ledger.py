@@ -1,0 +1,62 @@
+"""What the provider has cached of a conversation, as the gate's replay goes along."""
+
+from bisect import bisect_right
+from itertools import accumulate
+
+from ffec.conversation import Api, Conversation
+from ffec.policy import Breakpoints, Policy
+from ffec.tariffs import Cache, Tariff
+
+LOOKBACK = 20
+
+
+def caches_whole_requests(
+    conversation: Conversation, api: Api, policy: Policy, tariff: Tariff
+) -> bool:
+    """Where markers stand, and any back-off, are ignored: verdicts must not depend on them."""
+    if tariff.cache is Cache.MARKERS:
+        we_mark = api is Api.MESSAGES and policy.breakpoints is Breakpoints.AUTO
+        return conversation.marked or we_mark
+    return tariff.cache is not Cache.NONE
+
+
+class Ledger:
+    def __init__(self, conversation: Conversation, tokens: list[int], tariff: Tariff) -> None:
+        """`tokens` is each message's size before the frontier stage."""
+        self._tariff = tariff
+        self._sizes = list(accumulate(tokens, initial=conversation.preamble_tokens))
+        self._positions = list(accumulate((m.positions for m in conversation.messages), initial=0))
+        self._removed = [0]
+        """Tokens taken out before each message, as far as the applied frontier."""
+        self._entries: list[int] = []
+
+    def size(self, length: int) -> int:
+        return self._sizes[length] - self._removed[min(length, len(self._removed) - 1)]
+
+    def forfeited(self, first_edit: int, length: int) -> int:
+        """What a request of `length` messages cannot read from the cache, given that edit."""
+        if not self._entries or first_edit >= self._entries[-1]:
+            return 0
+        cached = self.size(self._entries[-1])
+        if self._tariff.cache is Cache.PREFIX:
+            survivor = first_edit
+        elif survivors := bisect_right(self._entries, first_edit):
+            survivor = self._entries[survivors - 1]
+            if self._positions[length] - self._positions[survivor] >= LOOKBACK:
+                return cached
+        else:
+            return cached
+        surviving = self.size(survivor)
+        return cached - surviving if surviving >= self._tariff.minimum else cached
+
+    def near_minimum(self, length: int) -> bool:
+        return self.size(length) * 2 >= self._tariff.minimum
+
+    def apply(self, removed: list[int], first_edit: int) -> None:
+        """Takes each newly frozen message's removed tokens."""
+        self._removed += list(accumulate(removed, initial=self._removed[-1]))[1:]
+        del self._entries[bisect_right(self._entries, first_edit) :]
+
+    def sent(self, length: int) -> None:
+        if self.size(length) >= self._tariff.minimum:
+            self._entries.append(length)

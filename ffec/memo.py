@@ -1,0 +1,47 @@
+"""A bounded memo. Losing an entry costs time, never correctness."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any
+
+_ENTRY_BYTES = 600
+
+
+def digest(*parts: str | bytes) -> bytes:
+    """A SHA-256 over several parts that no other division of the same bytes shares."""
+    running = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
+        running.update(b"%d:" % len(data))
+        running.update(data)
+    return running.digest()
+
+
+class Memo:
+    """Drops the least recently used entries beyond `budget` bytes. Safe across threads."""
+
+    def __init__(self, budget: int = 64 << 20) -> None:
+        self._budget = budget
+        self._used = 0
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: Hashable, value: object, size: int = 0) -> None:
+        size += _ENTRY_BYTES
+        if size > self._budget // 4:
+            return  # One giant must not empty the memo for everyone else.
+        with self._lock:
+            self._used += size - self._entries.pop(key, (None, 0))[1]
+            self._entries[key] = value, size
+            while self._used > self._budget:
+                self._used -= self._entries.popitem(last=False)[1][1]

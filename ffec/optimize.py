@@ -1,0 +1,196 @@
+"""Bytes in; bytes and a report out. Whatever fails in here, the original goes out."""
+
+import hashlib
+import struct
+from dataclasses import dataclass, field, replace
+
+from ffec.arrival.stage import render_results
+from ffec.changes import Change
+from ffec.conversation import Api, Conversation, Role
+from ffec.dialects import breakpoints
+from ffec.dialects.request import read
+from ffec.dialects.spans import Splice, TooDeep, Unreadable, splice
+from ffec.frontier.gate import Decision, Verdict
+from ffec.frontier.ledger import caches_whole_requests
+from ffec.frontier.positions import frontier
+from ffec.frontier.scores import Scores
+from ffec.frontier.stage import Frozen, replay
+from ffec.memo import digest
+from ffec.policy import Breakpoints, Level, Mode, Policy
+from ffec.report import Report
+from ffec.runtime import Runtime
+from ffec.savings import Footprint, Split, expected_usage, saved
+from ffec.tariffs import Cache, Tariff
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """The workings behind a report. Unlike the report, it holds the request's text."""
+
+    conversation: Conversation
+    arrival: list[Change]
+    frontier: list[Change]
+    decisions: list[Decision]
+    notes: list[tuple[int, str]]
+    """Why a message, by its index, was left alone."""
+    frontier_off: str | None
+    """Why the frontier stage did not run."""
+    marked: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    body: bytes
+    """What to forward: the rendering in `live`, else the original."""
+    rendering: bytes
+    report: Report
+    model: str = ""
+    conversation_key: bytes = b""
+    """The same for every turn of a conversation."""
+    tariff: Tariff = field(default_factory=Tariff)
+    footprint: Footprint = field(default_factory=Footprint)
+    trace: Trace | None = None
+    error: Exception | None = None
+
+
+def optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: bytes = b"") -> Outcome:
+    """Never raises. Callers with different `scope`s share nothing through the memo."""
+    error = failure = None
+    if policy.mode is not Mode.OFF:
+        try:
+            return _optimize(body, api, policy, runtime, scope)
+        except Exception as caught:  # noqa: BLE001
+            known = {TooDeep: "too_deep", Unreadable: "unreadable"}
+            error, failure = caught, known.get(type(caught), "internal")
+    report = Report(policy.mode, policy.level, _version(policy, runtime, None), failure=failure)
+    return Outcome(body, body, report, error=error)
+
+
+def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: bytes) -> Outcome:
+    conversation = read(body, api, runtime.memo, scope)
+    tariff = runtime.tariff(conversation.model)
+    key = _conversation_key(conversation, scope)
+    length = len(conversation.messages)
+    previous = [0, *conversation.requests()][-2]
+
+    arrivals = render_results(conversation, policy, runtime.memo)
+    tokens = [message.tokens for message in conversation.messages]
+    for change in arrivals.changes:
+        tokens[change.message] -= change.removed
+
+    scores = None
+    frontier_off = _frontier_off(conversation, policy, tariff, runtime)
+    if runtime.scorer and not frontier_off:
+        cached = caches_whole_requests(conversation, api, policy, tariff)
+        scores = Scores(
+            runtime.scorer, runtime.memo, runtime.backlog, runtime.clock, policy.deadline_ms
+        )
+        frozen = replay(conversation, tokens, policy, tariff, cached, scores, scope)
+    else:
+        standing = frontier(length, policy.frontier), frontier(previous, policy.frontier)
+        frozen = Frozen(Verdict.OFF, *standing)
+    for change in frozen.changes:
+        tokens[change.message] -= change.removed
+
+    marked: list[int] = []
+    if api is Api.MESSAGES:
+        marked = breakpoints.place(conversation, policy.breakpoints, length, frozen.applied)
+    auto = policy.breakpoints is Breakpoints.AUTO
+    if marked and auto and not runtime.may_mark(conversation.model, key):
+        marked = []
+
+    changes = [*arrivals.changes, *frozen.changes]
+    splices = sorted([*_splices(conversation, changes), *breakpoints.splices(conversation, marked)])
+    rendering = splice(body, splices)
+
+    def size(end: int) -> int:
+        return conversation.preamble_tokens + sum(tokens[:end]) if end else 0
+
+    arrival, removed = _split(arrivals.changes, previous), _split(frozen.changes, previous)
+    old = size(previous) + arrival.old + removed.old
+    newly = sum(c.removed for c in frozen.changes if frozen.applied_before <= c.message < previous)
+    footprint = Footprint(
+        Split(old, size(length) + arrival.total + removed.total - old),
+        arrival,
+        removed,
+        forfeited=max(frozen.forfeited - newly, 0),
+        client_caches=conversation.marked or tariff.cache in (Cache.PREFIX, Cache.BREAKPOINTS),
+    )
+    if marked:
+        before = breakpoints.place(conversation, policy.breakpoints, previous, frozen.applied_before)
+        left = size(before[-1] + 1) - footprint.forfeited if before else 0
+        footprint = replace(footprint, marked=size(marked[-1] + 1), marked_before=max(left, 0))
+
+    usage = expected_usage(footprint, tariff, rendered=True, warm=True)
+    decided = frozen.verdict in (Verdict.APPLY, Verdict.HOLD)
+    live = policy.mode is Mode.LIVE
+    report = Report(
+        policy.mode,
+        policy.level,
+        _version(policy, runtime, tariff),
+        applied=live and bool(splices),
+        frontier=frontier(length, policy.frontier),
+        applied_frontier=frozen.applied if scores else 0,
+        gate=frozen.verdict,
+        input_tokens_est=footprint.original.total,
+        output_tokens_est=footprint.rendered.total,
+        removed_tokens_est=arrival.total + removed.total,
+        arrival_tokens_est=arrival.total,
+        frontier_tokens_est=removed.total,
+        rewrite_suffix_tokens=frozen.decisions[-1].forfeited if decided else 0,
+        breakpoints_added=len(marked),
+        est_cost_delta_usd=tariff.usd(saved(footprint, tariff, usage, True, True).total),
+        priced=tariff.input_usd is not None,
+        scorer_ms=1000 * scores.seconds if scores else 0.0,
+        messages_compressed=len({change.message for change in changes}),
+        messages_skipped_deadline=0 if scores and scores.failed else frozen.late_messages,
+        decisions_hash=_decisions_hash(changes, marked),
+        failure="scorer" if scores and scores.failed else "transform" if arrivals.failed else None,
+    )
+    notes = [*arrivals.notes, *frozen.notes]
+    trace = Trace(
+        conversation, arrivals.changes, frozen.changes, frozen.decisions, notes, frontier_off, marked
+    )
+    forwarded = rendering if live else body
+    return Outcome(forwarded, rendering, report, conversation.model, key, tariff, footprint, trace)
+
+
+def _frontier_off(
+    conversation: Conversation, policy: Policy, tariff: Tariff, runtime: Runtime
+) -> str | None:
+    reasons = {
+        "the lossless level has no frontier stage": policy.level is Level.LOSSLESS,
+        "this model may bind its reasoning to the text before it": tariff.binds,
+        "the request carries only part of its history": conversation.partial,
+        "the scorer is not available": runtime.scorer is None,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def _splices(conversation: Conversation, changes: list[Change]) -> list[Splice]:
+    offsets = conversation.offsets
+    return [
+        (offsets[index] + buffer.start, offsets[index] + buffer.end, rewrite.encoded)
+        for index, buffer, rewrite in changes
+    ]
+
+
+def _split(changes: list[Change], previous: int) -> Split:
+    old = sum(change.removed for change in changes if change.message < previous)
+    return Split(old, sum(change.removed for change in changes) - old)
+
+
+def _conversation_key(conversation: Conversation, scope: bytes) -> bytes:
+    opening = next((m.texts for m in conversation.messages if m.role is Role.USER), ())
+    return digest(scope, conversation.model, *(buffer.text[-4_000:] for buffer in opening))
+
+
+def _version(policy: Policy, runtime: Runtime, tariff: Tariff | None) -> str:
+    return policy.version(runtime.scorer.digest if runtime.scorer else "", tariff)
+
+
+def _decisions_hash(changes: list[Change], marked: list[int]) -> str:
+    running = hashlib.sha256(repr(marked).encode())
+    for change in changes:
+        running.update(struct.pack("!Q", change.message) + change.rewrite.digest)
+    return running.hexdigest()[:16]

@@ -1,0 +1,23 @@
+"""Everything that `optimize` uses and does not own."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ffec.frontier.scores import Backlog
+from ffec.memo import Memo
+from ffec.scoring.protocol import Scorer
+from ffec.tariffs import Tariff, family_tariff
+
+
+@dataclass(frozen=True, slots=True)
+class Runtime:
+    scorer: Scorer | None
+    """Without one, the frontier stage is off."""
+    memo: Memo = field(default_factory=Memo)
+    tariff: Callable[[str], Tariff] = family_tariff
+    clock: Callable[[], float] = time.perf_counter
+    backlog: Backlog | None = None
+    """Without one, all scoring is done in the caller's thread, and late work is dropped."""
+    may_mark: Callable[[str, bytes], bool] = lambda model, conversation: True
+    """Whether `auto` breakpoints are worth adding for this model and conversation just now."""
