@@ -22,6 +22,8 @@ from ffec.runtime import Runtime
 from ffec.savings import Footprint, Split, expected_usage, saved
 from ffec.tariffs import Cache, Tariff
 
+_FAILURES: dict[type, str] = {TooDeep: "too_deep", Unreadable: "unreadable"}
+
 
 @dataclass(frozen=True, slots=True)
 class Trace:
@@ -53,15 +55,16 @@ class Outcome:
     error: Exception | None = None
 
 
-def optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: bytes = b"") -> Outcome:
+def optimize(
+    body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: bytes = b""
+) -> Outcome:
     """Never raises. Callers with different `scope`s share nothing through the memo."""
     error = failure = None
     if policy.mode is not Mode.OFF:
         try:
             return _optimize(body, api, policy, runtime, scope)
         except Exception as caught:  # noqa: BLE001
-            known = {TooDeep: "too_deep", Unreadable: "unreadable"}
-            error, failure = caught, known.get(type(caught), "internal")
+            error, failure = caught, _FAILURES.get(type(caught), "internal")
     report = Report(policy.mode, policy.level, _version(policy, runtime, None), failure=failure)
     return Outcome(body, body, report, error=error)
 
@@ -117,7 +120,9 @@ def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: by
         client_caches=conversation.marked or tariff.cache in (Cache.PREFIX, Cache.BREAKPOINTS),
     )
     if marked:
-        before = breakpoints.place(conversation, policy.breakpoints, previous, frozen.applied_before)
+        before = breakpoints.place(
+            conversation, policy.breakpoints, previous, frozen.applied_before
+        )
         left = size(before[-1] + 1) - footprint.forfeited if before else 0
         footprint = replace(footprint, marked=size(marked[-1] + 1), marked_before=max(left, 0))
 
@@ -149,7 +154,13 @@ def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: by
     )
     notes = [*arrivals.notes, *frozen.notes]
     trace = Trace(
-        conversation, arrivals.changes, frozen.changes, frozen.decisions, notes, frontier_off, marked
+        conversation,
+        arrivals.changes,
+        frozen.changes,
+        frozen.decisions,
+        notes,
+        frontier_off,
+        marked,
     )
     forwarded = rendering if live else body
     return Outcome(forwarded, rendering, report, conversation.model, key, tariff, footprint, trace)

@@ -82,4 +82,6 @@ class Policy:
         """The `PolicyVersion`: a digest of the rules, settings and weights that decide bytes."""
         deciding = replace(self, mode=Mode.LIVE, deadline_ms=0)
         terms = tariff and (tariff.cache, tariff.read, tariff.write, tariff.minimum, tariff.binds)
-        return hashlib.sha256(repr((RULES, deciding, scorer_digest, terms)).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((RULES, deciding, scorer_digest, terms)).encode()).hexdigest()[
+            :16
+        ]

@@ -47,13 +47,16 @@ class Split(NamedTuple):
         return self.old + self.new
 
 
+_NOTHING = Split()
+
+
 @dataclass(frozen=True, slots=True)
 class Footprint:
     """Estimated sizes of a request, and of what we did to it."""
 
-    original: Split = Split()
-    arrival: Split = Split()
-    frontier: Split = Split()
+    original: Split = _NOTHING
+    arrival: Split = _NOTHING
+    frontier: Split = _NOTHING
     forfeited: int = 0
     """Tokens that would have been read from the cache, had the frontier not advanced."""
     client_caches: bool = False
@@ -92,7 +95,9 @@ def expected_usage(footprint: Footprint, tariff: Tariff, rendered: bool, warm: b
     return Usage(size.total - read - written, read, written)
 
 
-def saved(footprint: Footprint, tariff: Tariff, usage: Usage, rendered: bool, warm: bool) -> Savings:
+def saved(
+    footprint: Footprint, tariff: Tariff, usage: Usage, rendered: bool, warm: bool
+) -> Savings:
     """`usage` is for our rendering if `rendered`, else for the original.
 
     `warm` says whether the previous request was recent enough to be cached still.
@@ -118,7 +123,8 @@ def saved(footprint: Footprint, tariff: Tariff, usage: Usage, rendered: bool, wa
     rewriting = _rewritten(footprint) * (miss_price - old_price)
     return Savings(
         scale * (footprint.arrival.old * old_price + footprint.arrival.new * miss_price),
-        scale * (footprint.frontier.old * old_price + footprint.frontier.new * miss_price - rewriting),
+        scale
+        * (footprint.frontier.old * old_price + footprint.frontier.new * miss_price - rewriting),
     )
 
 

@@ -11,7 +11,9 @@ _CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _DIFF = re.compile(r"\n@@ -\d++(?:,\d++)? \+\d")
 _DECLARATION = re.compile(r"\s*+(?:#!|<\?xml|<\?php|<!(?i:doctype)|---\n\w++:)")
 _HEADING = re.compile(r"\n#{1,4} [^\n]++\n\r?\n")
-_HIT = re.compile(r"[^\s:]{0,300}?[./][^\s:]{1,100}+(?::\d++:|-\d++-)|\d++[:-](?!\d)| ++Line \d++: ")
+_HIT = re.compile(
+    r"[^\s:]{0,300}?[./][^\s:]{1,100}+(?::\d++:|-\d++-)|\d++[:-](?!\d)| ++Line \d++: "
+)
 _SOURCE = re.compile(
     r"""
       \s*+(?:
@@ -25,6 +27,7 @@ _SOURCE = re.compile(
     """,
     re.VERBOSE,
 )
+_TEST_SUMMARY = re.compile(r"\d (?:passed|failed|errors?)\b[^\n]{0,100}? in \d[\d.]*+s")
 _LOGGED = re.compile(r"\b(?:PASSED|FAILED|DEBUG|INFO|WARN|ERROR)\b|\d\d:\d\d:\d\d|^#\d++ ")
 
 
@@ -42,7 +45,11 @@ def lists_directory(text: str, path: str) -> bool:
 
 
 def kind_of(text: str, from_web: bool) -> Kind:
-    if _DIFF.search(text) or (not from_web and _is_document(text)):
+    if _DIFF.search(text):
+        return Kind.READ
+    if from_web or _TEST_SUMMARY.search(text[-300:]):
+        return Kind.OUTPUT
+    if _is_document(text):
         return Kind.READ
     lines = text.split("\n")
     sample = [line[:400] for line in lines[:: len(lines) // _SAMPLE_LINES + 1] if line.strip()]

@@ -48,7 +48,10 @@ def documents(text: str) -> Iterator[Span]:
         except json.JSONDecodeError as error:
             failures += 1
             position = max(error.pos, position)
-            if error.msg.startswith(("Unterminated", "Invalid \\uXXXX")) and len(text) - start > 200:
+            if (
+                error.msg.startswith(("Unterminated", "Invalid \\uXXXX"))
+                and len(text) - start > 200
+            ):
                 if "\n" not in text[position:]:
                     yield start, len(text)
                 return

@@ -1,7 +1,7 @@
 """The words that stand in a gap: what is missing, how much, and where or how to get it."""
 
 OPENING = "[ffec: "
-_ASK_AGAIN = "Repeat the call to get it whole, if the call is safe to repeat."
+_ASK_AGAIN = "Ask again for all, if the call is safe to repeat."
 
 
 def cut(lines: int, characters: int, first: bool) -> str:
@@ -22,10 +22,8 @@ def same_result(lines: int, source: str) -> str:
 
 
 def same_lines(lines: int, source: str, first: bool) -> str:
-    where = f"same as the {lines} after the line above in {source}"
-    if first:
-        return f"{OPENING}{lines} lines omitted from this view only: {where}. {_ASK_AGAIN}]"
-    return f"{OPENING}{lines} lines omitted: {where}]"
+    pointer = f"{OPENING}next {lines} lines as after the line above in {source}"
+    return f"{pointer}; only this view omits them. {_ASK_AGAIN}]" if first else f"{pointer}]"
 
 
 def prefix(lines: int, shared: str) -> str:

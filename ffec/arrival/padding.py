@@ -1,6 +1,7 @@
 """Line numbers: their padding goes, and pointers look past them."""
 
 import re
+from itertools import pairwise
 
 _PADDED = re.compile(r"\n(?= {1,5}[1-9])([ \d]{6})(?=[\t→])", re.ASCII)
 NUMBER = re.compile(r" {0,5}+(\d{1,7}+)(?:[\t→]|: |\| ?)", re.ASCII)
@@ -13,7 +14,7 @@ def unpad(text: str) -> str:
     if len(numbers) < 2 or not all(map(str.isdigit, numbers)):
         return text
     values = list(map(int, numbers))
-    counting = sum(after == before + 1 for before, after in zip(values, values[1:], strict=False))
+    counting = sum(after == before + 1 for before, after in pairwise(values))
     if counting * 2 < text.count("\n"):
         return text
     pieces[1::2] = ["\n" + number for number in numbers]

@@ -1,19 +1,24 @@
-"""Pointers: text that the model can still see in an earlier result is named, not repeated.
+"""Pointers: text that the model can still see is named, not repeated.
 
-A run of lines keeps its first and last line. The first is the anchor: the run's source is whatever
-follows that line's first appearance in the named result.
+A run of lines keeps its first line, the anchor. What is omitted is whatever follows that line's
+first appearance in the named source: an earlier result, or this same log.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import repeat
 
 from ffec.arrival import markers
 from ffec.arrival.padding import NUMBER
+from ffec.tokens import estimate_tokens
 
 _SHORTEST_ANCHOR = 12
-_SHORTEST_RUN = 6
-_WORTH_A_MARKER = 400
+_SHORTEST_RUN = 5
+_SHORTEST_RUN_CHARS = 120
+_LEAST_GAIN = 20
+"""Tokens. A pointer makes the model look elsewhere, which a trifling gain does not justify."""
+_HERE = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,20 +26,22 @@ class Source:
     """One text as the model sees it."""
 
     ordinal: int
-    """Its result's place among the conversation's results."""
+    """Its place among the conversation's results."""
     label: str
     whole: str | None
     """The text, unless it has a gap."""
     lines: list[str | None]
-    """Without line numbers. None stands for a marker, or parts two nested texts."""
+    """Without line numbers. None stands for a marker, or ends one of several nested texts."""
     anchors: dict[str, int]
 
     def name(self, ordinal: int) -> str:
+        if self.ordinal == _HERE:
+            return "this result"
         back = ordinal - self.ordinal
-        return f"{self.label}, {back} tool result{'s' * (back > 1)} back" if back else self.label
+        return f"the {self.label} {back} result{'s' * (back > 1)} back"
 
 
-def source(ordinal: int, label: str, whole: str | None, texts: list[str]) -> Source:
+def source(ordinal: int, label: str, whole: str | None, texts: Iterable[str]) -> Source:
     lines: list[str | None] = []
     for text in texts:
         bodies = _split(text)[1]
@@ -65,30 +72,41 @@ class Visible:
         found = self._wholes.get(text)
         return markers.same_result(text.count("\n") + 1, found.name(ordinal)) if found else text
 
-    def point_to_lines(self, text: str, ordinal: int) -> str:
-        if len(text) < _WORTH_A_MARKER or text.count("\n") <= _SHORTEST_RUN:
+    def point_to_lines(self, text: str, ordinal: int, within: bool) -> str:
+        """`within` also lets a run point to earlier lines of the same text."""
+        if text.count("\n") < _SHORTEST_RUN:
             return text
         self._index()
         numbers, bodies = _split(text)
-        if self._latest.keys().isdisjoint(bodies):
+        if not within and self._latest.keys().isdisjoint(bodies):
             return text
         lines = text.split("\n")
+        here = Source(_HERE, "", None, [None], {})
         kept: list[str] = []
-        position = index = 0
+        index = hopeless = 0
+        first = True
         while index < len(lines):
-            if bodies[index] not in self._latest:
-                index += 1
-                continue
-            candidates = self._latest[bodies[index]], self._earliest[bodies[index]]
-            runs = [(_run_end(found, bodies, numbers, index), found) for found in candidates]
-            end, found = max(runs, key=lambda run: run[0])
-            omitted = bodies[index + 1 : end - 1]
-            if len(omitted) >= _SHORTEST_RUN and _ink(omitted) >= _WORTH_A_MARKER:
-                marker = markers.same_lines(len(omitted), found.name(ordinal), first=not kept)
-                kept += *lines[position : index + 1], marker
-                position = end - 1
-            index = end
-        return "\n".join(kept + lines[position:])
+            body = bodies[index]
+            kept.append(lines[index])
+            marker = ""
+            known = body in self._latest or body in here.anchors
+            if known and index >= hopeless:
+                sources = [table[body] for table in (self._latest, self._earliest) if body in table]
+                sources += [here] * (body in here.anchors)
+                runs = [(_run_end(found, bodies, numbers, index), found) for found in sources]
+                end, found = max(runs, key=lambda run: run[0])
+                marker = _marker(lines[index + 1 : end], found.name(ordinal), first)
+                hopeless = end - _SHORTEST_RUN
+            if within:
+                if len(body) >= _SHORTEST_ANCHOR and not body.startswith(markers.OPENING):
+                    here.anchors.setdefault(body, len(here.lines) - 1)
+                shown = None if body.startswith(markers.OPENING) else body
+                here.lines[-1:] = [shown, None, None] if marker else [shown, None]
+            if marker:
+                kept.append(marker)
+                first = False
+            index = end if marker else index + 1
+        return "\n".join(kept)
 
     def _index(self) -> None:
         for source in self._waiting:
@@ -99,7 +117,7 @@ class Visible:
 
 
 def _split(text: str) -> tuple[list[int], list[str]]:
-    """Each line's number, or 0 without one, and the rest of it."""
+    """One more than each line's number, or 0 without one, and the rest of the line."""
     lines = text.split("\n")
     matches = list(map(NUMBER.match, lines))
     if not any(matches):
@@ -124,5 +142,9 @@ def _run_end(found: Source, bodies: list[str], numbers: list[int], start: int) -
     return end
 
 
-def _ink(lines: list[str]) -> int:
-    return sum(len(line.strip()) + 4 for line in lines)
+def _marker(omitted: list[str], source: str, first: bool) -> str:
+    if len(omitted) < _SHORTEST_RUN or sum(map(len, omitted)) < _SHORTEST_RUN_CHARS:
+        return ""
+    marker = markers.same_lines(len(omitted), source, first)
+    gain = estimate_tokens("\n".join(omitted)) - estimate_tokens(marker)
+    return marker if gain >= _LEAST_GAIN else ""

@@ -28,7 +28,7 @@ class Intent:
     kind: Kind
     key: bytes = b""
     """Equal for two calls that ask for the same thing."""
-    label: str = "an earlier call"
+    label: str = "tool"
     path: str = ""
     adds_numbers: bool = True
     """Line numbers in the result are the tool's, not the file's."""
@@ -39,8 +39,8 @@ class Intent:
 
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])")
 _READ_WORDS = frozenset(
-    "read view cat open file files edit editor patch diff blob source snippet notebook readme "
-    "symbol definition replace".split()
+    {"read", "view", "cat", "open", "file", "files", "edit", "editor", "patch", "diff", "blob"}
+    | {"source", "snippet", "notebook", "readme", "symbol", "definition", "replace"}
 )
 _SEARCH_WORDS = frozenset({"grep", "rg", "ripgrep"})
 _LIST_WORDS = frozenset({"ls", "list", "glob", "tree"})
@@ -50,13 +50,13 @@ _COMMAND_KEYS = frozenset({"", "command", "commands", "cmd", "script", "code", "
 _TOOL_KEYS = frozenset({"tool", "toolname", "action", "operation", "method"})
 _PATH_KEY = re.compile(r"(?:path|file|filename)s?$")
 _INCIDENTAL_KEYS = frozenset(
-    "description explanation justification timeout timeoutms yieldtimems".split()
+    {"description", "explanation", "justification", "timeout", "timeoutms", "yieldtimems"}
 )
 _FILE_NAME = re.compile(
     r"\S{1,500}\.(?:md|mdx|rst|txt|json[cl5]?|ya?ml|toml|ini|cfg|conf|xml|csv|tsv|lock|sql|ipynb"
     r"|py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?|sh|css|tex|tf|proto|diff|patch)"
 )
-_LABEL_CHARS = 70
+_LABEL_CHARS = 32
 
 
 def intent_of(call: Call) -> Intent:
@@ -79,11 +79,12 @@ def intent_of(call: Call) -> Intent:
         kind = Kind.SEARCH if shell.searches_files(command) else Kind.OUTPUT
 
     asked = sorted((key, value) for key, value in arguments if key not in _INCIDENTAL_KEYS)
-    subject = path or command or " ".join(value[:_LABEL_CHARS] for _, value in asked[:4])
+    subject = path.rpartition("/")[2] or command or " ".join(value for _, value in asked[:3])
+    brief = " ".join(subject[:_LABEL_CHARS].split()) + "…" * (len(subject) > _LABEL_CHARS)
     return Intent(
         kind,
         digest(call.name, *(part for pair in asked for part in pair)),
-        f"{call.name[:_LABEL_CHARS]}({_brief(subject, from_end=bool(path))})",
+        f"{' '.join(call.name[:64].split())}({brief})",
         path,
         adds_numbers=not prints_file or bool(words & _READ_WORDS) or shell.numbers_lines(command),
         from_web=bool(words & _WEB_WORDS),
@@ -100,9 +101,3 @@ def _leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
             yield from _leaves(key, item)
     else:
         yield key, str(value)
-
-
-def _brief(subject: str, from_end: bool) -> str:
-    if len(subject) > _LABEL_CHARS:
-        subject = "…" + subject[-_LABEL_CHARS:] if from_end else subject[:_LABEL_CHARS] + "…"
-    return " ".join(subject.split())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from ffec.arrival import content, json_text, python_repr
 from ffec.arrival.cut import cut
@@ -34,6 +35,7 @@ class Rendering:
     reshape: bool
     """Tables and path prefixes."""
     kind: Kind = Kind.OUTPUT
+    pointing: bool = False
     rules: dict[str, None] = field(default_factory=dict)
     shown: list[str] = field(default_factory=list)
     """The texts that a later pointer may name."""
@@ -49,17 +51,16 @@ class Rendering:
             self.kind = Kind.OUTPUT
         else:
             self.kind = self.intent.kind
-        # Two passes keep a pointer to a whole result from being hidden by pointers to its lines.
-        visible, self.visible = self.visible, None
         whole = self._any(text, 0)
-        if visible and not self.has_gaps:
-            pointer = self._try("pointer", whole, lambda t: visible.point_to_whole(t, self.ordinal))
-            if pointer is not whole:
+        if self.visible and not self.has_gaps:
+            to_whole = partial(self.visible.point_to_whole, ordinal=self.ordinal)
+            if (pointer := self._try("pointer", whole, to_whole)) is not whole:
                 self.rules, self.shown = {"pointer": None}, []
                 return pointer + "\n" * any(reminder) + "".join(reminder), None
-        if visible and any(visible.point_to_lines(t, self.ordinal) != t for t in self.shown):
-            self.visible, self.shown = visible, []
-            whole = self._any(text, 0)
+        # Pointers to lines wait for a second pass, since they would hide that whole match.
+        if self.visible and any(text.count("\n") > 1 for text in self.shown):
+            self.pointing, shown, self.shown = True, self.shown, []
+            whole = self._pointed(whole, self.kind) if shown == [whole] else self._any(text, 0)
         return whole + "".join(reminder), None if self.has_gaps else whole
 
     def _any(self, text: str, depth: int) -> str:
@@ -84,7 +85,7 @@ class Rendering:
                 return self._lines(shown if "\x1b" in text else text, kind)
             # A short one is a line of the log, and may be cut with it.
             spans = [(start, end) for start, end in spans if end - start >= _LARGE_DOCUMENT]
-        pieces = []
+        pieces: list[str] = []
         position = 0
         for start, end in spans:
             pieces += self._lines(shown[position:start]), self._json(shown[start:end], nested)
@@ -98,7 +99,7 @@ class Rendering:
     def _lines(self, text: str, kind: Kind = Kind.OUTPUT) -> str:
         if len(text) < json_text.SHORTEST_NESTED:
             return text
-        cap, visible = self.cap, self.visible
+        cap = self.cap
         if kind is not Kind.SEARCH and self.intent.adds_numbers:
             text = self._try("padding", text, unpad)
         if kind is Kind.OUTPUT:
@@ -108,8 +109,13 @@ class Rendering:
             text = self._try("cut", text, lambda log: cut(log, cap, kind is Kind.SEARCH))
         if kind is Kind.OUTPUT and self.reshape:
             text = self._try("prefix", text, state_prefixes_once)
-        if visible:
-            text = self._try("pointer", text, lambda t: visible.point_to_lines(t, self.ordinal))
+        return self._pointed(text, kind)
+
+    def _pointed(self, text: str, kind: Kind) -> str:
+        if self.visible and self.pointing:
+            within = kind is Kind.OUTPUT and not self.shown
+            to_lines = partial(self.visible.point_to_lines, ordinal=self.ordinal, within=within)
+            text = self._try("pointer", text, to_lines)
         self.shown.append(text)
         return text
 

@@ -1,4 +1,4 @@
-"""Whether a command prints a file. It is read as text, so it may sit in a script of any language."""
+"""Whether a command prints a file. It is read as text, so it may sit in any kind of script."""
 
 import re
 
@@ -43,7 +43,7 @@ def _opens_file(program: re.Pattern[str], command: str) -> bool:
         assert operands
         before = command[max(match.start() - 20, 0) : match.start()].rstrip()
         filters = before.endswith(("|", "|&")) and not before.endswith("||")
-        if not _WRITES.match(operands[0]) or program is _SEARCH:
-            if not filters or _FILE_OPERAND.search(operands[0]):
-                return True
+        writes = program is _READER and _WRITES.match(operands[0])
+        if not writes and (not filters or _FILE_OPERAND.search(operands[0])):
+            return True
     return False

@@ -1,7 +1,7 @@
 """Walks a conversation's tool results, oldest first."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ffec.arrival import content, json_text, pointers
@@ -13,6 +13,8 @@ from ffec.conversation import Buffer, Call, Conversation, Result, Role
 from ffec.memo import Memo, digest
 from ffec.policy import Level, Policy
 
+_NEAR_MINIMUM = range(400, 1_150)
+"""Around the usual cache minimums, 512 and 1,024 tokens. No rendering may read the model's own."""
 _LEFT_ALONE = {
     Kind.READ: "a file read is never cut or rewritten",
     Kind.SEARCH: "search hits keep their text",
@@ -50,6 +52,7 @@ def render_results(conversation: Conversation, policy: Policy, memo: Memo) -> Ar
     history = hashlib.sha256(digest(repr((terms, conversation.partial, conversation.all_visible))))
     walk = _Walk(conversation, policy)
     previous = None
+    size = conversation.preamble_tokens
     for index, message in enumerate(conversation.messages):
         if message.role is Role.ASSISTANT and previous is not Role.ASSISTANT:
             walk.begin_turn()
@@ -61,8 +64,11 @@ def render_results(conversation: Conversation, policy: Policy, memo: Memo) -> Ar
             walk.visible = pointers.Visible()
         for call in message.calls:
             walk.calls[call.id] = call
+        walk.size = size
+        size += message.tokens
         for result in message.results:
-            history.update(b"result")
+            walk.size += sum(buffer.tokens for buffer in result.buffers)
+            history.update(b"%d," % min(walk.size, 2 * _NEAR_MINIMUM.stop))
             key = history.digest()
             rendered: list[_Rendered] | None = memo.get(key)
             if rendered is None:
@@ -73,6 +79,8 @@ def render_results(conversation: Conversation, policy: Policy, memo: Memo) -> Ar
                 arrivals.failed |= part.failed
                 if part.rewrite:
                     arrivals.changes.append(Change(index, buffer, part.rewrite))
+                    walk.size -= arrivals.changes[-1].removed
+                    size -= arrivals.changes[-1].removed
                 else:
                     arrivals.notes.append((index, part.note))
     return arrivals
@@ -84,6 +92,8 @@ class _Walk:
         self.calls: dict[str, Call] = {}
         self.visible = pointers.Visible()
         self.ordinal = 0
+        self.size = 0
+        """Tokens up to the end of the current result, with the earlier ones shortened."""
         self.shortened: set[bytes] = set()
         self.may_ask_again: set[bytes] = set()
 
@@ -104,7 +114,7 @@ class _Walk:
             return [_Rendered(note="this tool is excluded")] * len(result.buffers)
         rendered = []
         for number, buffer in enumerate(result.buffers, 1):
-            part = f"part {number} of " if len(result.buffers) > 1 else ""
+            part = f", part {number}," if len(result.buffers) > 1 else ""
             try:
                 rendered.append(self._render(buffer, call, part))
             except json_text.TooDeep:
@@ -124,21 +134,29 @@ class _Walk:
         # A gap is only fair if we could recognise the call that asks to have it filled.
         whole = not call or self.conversation.partial or intent.key in self.may_ask_again
         cuts = not (whole or intent.instructs or self.policy.level is Level.LOSSLESS)
+        points = self.conversation.all_visible and not whole
         rendering = Rendering(
             intent,
             self.ordinal,
             cap=self.policy.result_cap if cuts else None,
-            visible=self.visible if self.conversation.all_visible and not whole else None,
+            visible=self.visible if points else None,
             reshape=self.policy.level is Level.MAX and not whole,
         )
         text, intact = rendering.render(buffer.text)
         change = rewrite(buffer, text, tuple(rendering.rules))
+        note = "it was asked for again" if call and whole else _LEFT_ALONE[rendering.kind]
+        if change and self._risks_cache(buffer.tokens - change.tokens):
+            change, note = None, "the request is close to the smallest that providers cache"
         if change is None and text != buffer.text:
-            return _Rendered(note=_LEFT_ALONE[Kind.OUTPUT])
-        label = f"{part}the result of {intent.label}"
-        rendered = _Rendered(
-            change,
-            "it was asked for again" if call and whole else _LEFT_ALONE[rendering.kind],
-            pointers.source(self.ordinal, label, intact, rendering.shown),
+            return _Rendered(note=note)
+        source = pointers.source(
+            self.ordinal, f"{intent.label} output{part}", intact, rendering.shown
         )
-        return replace(rendered, shortened_call=intent.key) if rendering.has_gaps else rendered
+        return _Rendered(change, note, source, intent.key if rendering.has_gaps else None)
+
+    def _risks_cache(self, removed: int) -> bool:
+        """A small saving may keep a short conversation uncached a turn longer, and cost more."""
+        after = self.size - removed
+        return (
+            self.size > _NEAR_MINIMUM.start and after < _NEAR_MINIMUM.stop and removed * 2 < after
+        )

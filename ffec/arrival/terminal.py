@@ -2,7 +2,9 @@
 
 import re
 
-_INVISIBLE = re.compile(r"\x1b(?:\[(?:[0-9;:]{0,60}+m|\?\d{1,4}+[hl])|\(B|\][012];[^\a\x1b\n]{0,200}+\a)")
+_INVISIBLE = re.compile(
+    r"\x1b(?:\[(?:[0-9;:]{0,60}+m|\?\d{1,4}+[hl])|\(B|\][012];[^\a\x1b\n]{0,200}+\a)"
+)
 _ERASE = re.compile(r"\x1b\[[02]?K")
 _COLUMN_ONE = re.compile(r"\x1b\[[01]?G")
 _PROGRESS = re.compile(r"\d ?(?:%|/ ?\d|[kKMG]i?B)|\.\.\.|[⠀-⣿█━]|^\s*+[-\\|/]?\s*+$")

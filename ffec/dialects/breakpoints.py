@@ -1,4 +1,4 @@
-"""Anthropic cache markers, for a client that places none. They never change what the model reads."""
+"""Anthropic cache markers, for a client that places none. The model never reads them."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,9 @@ from ffec.policy import Breakpoints
 _MARKER = b',"cache_control":{"type":"ephemeral"}'
 
 
-def place(conversation: Conversation, placement: Breakpoints, length: int, frontier: int) -> list[int]:
+def place(
+    conversation: Conversation, placement: Breakpoints, length: int, frontier: int
+) -> list[int]:
     """Which messages we mark in the request that held the first `length` of them."""
     messages = conversation.messages
     answered = any(messages[index].role is Role.ASSISTANT for index in range(length))

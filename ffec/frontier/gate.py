@@ -13,6 +13,8 @@ from ffec.tariffs import Tariff
 
 SETTLING_TURNS = 10
 """Most conversations end early, so until then a rewrite must pay for itself at once."""
+_MARGIN = 4
+"""The horizon is a guess, so a rewrite that leans on it must beat its cost by a quarter."""
 
 
 class Verdict(StrEnum):
@@ -70,6 +72,7 @@ def decide(
         pays, net_usd = should_apply(*terms), net_cost_delta_usd(*terms)
     else:
         net = _net(*terms) + forfeited * tariff.read
-        pays, net_usd = net > 0, tariff.usd(net / SCALE)
+        margin = (forfeited * (tariff.write - tariff.read)) // _MARGIN if horizon else 0
+        pays, net_usd = net > margin, tariff.usd(net / SCALE)
     verdict = Verdict.APPLY if pays or not policy.gate else Verdict.HOLD
     return Decision(turn, frontier, verdict, removed, forfeited, horizon, net_usd)

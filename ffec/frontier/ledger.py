@@ -49,8 +49,14 @@ class Ledger:
         surviving = self.size(survivor)
         return cached - surviving if surviving >= self._tariff.minimum else cached
 
-    def near_minimum(self, length: int) -> bool:
-        return self.size(length) * 2 >= self._tariff.minimum
+    def falls_out(self, length: int, removed: int) -> int:
+        """What the next request cannot read, if this removal makes this one too small to cache."""
+        size = self.size(length)
+        return (
+            size
+            if size - removed < self._tariff.minimum * 11 // 10 and size >= self._tariff.minimum
+            else 0
+        )
 
     def apply(self, removed: list[int], first_edit: int) -> None:
         """Takes each newly frozen message's removed tokens."""

@@ -61,6 +61,8 @@ def replay(
         elif target > reached:
             first_edit = pending[0].message if pending else length
             forfeited = ledger.forfeited(first_edit, length)
+            if cached:
+                forfeited = max(forfeited, ledger.falls_out(length, total))
             decision = decide(turn, target, total, forfeited, policy, tariff)
             frozen.decisions.append(decision)
             frozen.verdict = decision.verdict
