@@ -1,0 +1,149 @@
+"""Turns a finished exchange into metrics and its one line in the log."""
+
+import time
+from dataclasses import dataclass, fields, replace
+
+from app.backoff import Backoff
+from app.log import describe, log
+from app.metrics import Metrics
+from app.routing import Route, Target
+from ffec import Memo, Mode, Outcome, Report
+from ffec.frontier.gate import Verdict
+from ffec.savings import Savings, Usage, expected_usage, saved
+
+_CACHE_LIFETIME_SECONDS = 300
+_INCIDENTS = "failure", "retry", "upstream_error", "refusal", "shadow_dropped", "reasoning_dropped"
+
+
+@dataclass(slots=True)
+class Record:
+    """What happened to one request, filled in as it goes."""
+
+    target: Target
+    route: Route
+    mode: Mode
+    started: float
+    status: int = 499
+    """As nginx has it: the client left before there was an answer."""
+    added_seconds: float | None = None
+    outcome: Outcome | None = None
+    rendered: bool = False
+    """The answer is to our rendering."""
+    usage: Usage | None = None
+    estimated_output: int = 0
+    reasoning_dropped: int = 0
+    retry: tuple[str, str] | None = None
+    """Its reason and its outcome."""
+    failure: str | None = None
+    upstream_error: str | None = None
+    refusal: str | None = None
+    shadow_dropped: bool = False
+
+
+class Accounts:
+    def __init__(self, metrics: Metrics, backoffs: dict[str, Backoff]) -> None:
+        self._metrics, self._backoffs = metrics, backoffs
+        self._last_seen = Memo(8 << 20)
+
+    def close(self, record: Record) -> None:
+        route, outcome = record.route.name, record.outcome
+        api = "count_tokens" if record.target.counts_tokens else record.target.api or "other"
+        line: dict[str, object] = {"route": route, "mode": record.mode, "api": api}
+        line |= {"status": record.status, "ms": round(1000 * (time.monotonic() - record.started))}
+        self._metrics.requests.labels(route, record.mode, api, f"{record.status // 100}xx").inc()
+        if record.added_seconds is not None and record.target.api:
+            self._metrics.added.labels(route).observe(record.added_seconds)
+        if outcome:
+            line |= {field.name: getattr(outcome.report, field.name) for field in fields(Report)}
+            line["applied"] = record.rendered
+            record.failure = record.failure or outcome.report.failure
+            if outcome.error:
+                line["error"] = describe(outcome.error)
+            if not record.target.counts_tokens:
+                self._report(route, outcome.report)
+                line |= self._bill(record, outcome) if 200 <= record.status < 300 else {}
+        line |= self._incidents(record)
+        log("request", line, warning=bool(record.failure))
+
+    def _report(self, route: str, report: Report) -> None:
+        metrics, mode = self._metrics, report.mode
+        flags = str(report.applied).lower(), str(report.priced).lower()
+        metrics.reports.labels(route, mode, report.level, *flags).inc()
+        metrics.estimated.labels(route, mode, "original").inc(report.input_tokens_est)
+        metrics.estimated.labels(route, mode, "rendered").inc(report.output_tokens_est)
+        metrics.estimated.labels(route, mode, "rewrite_suffix").inc(report.rewrite_suffix_tokens)
+        metrics.removed.labels(route, mode, "arrival").inc(report.arrival_tokens_est)
+        metrics.removed.labels(route, mode, "frontier").inc(report.frontier_tokens_est)
+        sign = "loss" if report.est_cost_delta_usd < 0 else "gain"
+        metrics.forecast.labels(route, mode, sign).inc(abs(report.est_cost_delta_usd))
+        metrics.compressed.labels(route, mode).inc(report.messages_compressed)
+        metrics.breakpoints.labels(route, mode).inc(report.breakpoints_added)
+        metrics.frontier.labels(route, "reached").observe(report.frontier)
+        metrics.frontier.labels(route, "applied").observe(report.applied_frontier)
+        metrics.verdicts.labels(route, report.gate).inc()
+        if report.scorer_ms:
+            metrics.scorer_seconds.labels(route).observe(report.scorer_ms / 1000)
+        if report.gate is Verdict.LATE and report.messages_skipped_deadline:
+            metrics.deadline_misses.labels(route).inc()
+            metrics.skipped.labels(route).inc(report.messages_skipped_deadline)
+
+    def _bill(self, record: Record, outcome: Outcome) -> dict[str, object]:
+        metrics, route = self._metrics, record.route.name
+        model = record.route.prices.model(outcome.model)
+        footprint, tariff = outcome.footprint, outcome.tariff
+
+        seen: float | None = self._last_seen.get(outcome.conversation_key)
+        self._last_seen.put(outcome.conversation_key, record.started)
+        warm = seen is None or record.started - seen < _CACHE_LIFETIME_SECONDS
+        source = "reported" if record.usage else "estimated"
+        usage = record.usage or replace(
+            expected_usage(footprint, tariff, record.rendered, warm), output=record.estimated_output
+        )
+        input_usd, output_usd = model.rates(usage.input)
+        mode = Mode.LIVE if record.rendered else record.mode
+        tokens = {"plain": usage.plain, "cache_read": usage.read, "cache_written": usage.written}
+        for kind, count in {**tokens, "output": usage.output}.items():
+            metrics.tokens.labels(route, mode, model.label, kind, source).inc(count)
+        spent = {"input": usage.cost(tariff) * input_usd, "output": usage.output * output_usd}
+        for kind, dollars in spent.items():
+            metrics.spent.labels(route, mode, model.label, kind, source).inc(dollars)
+
+        savings = Savings()
+        if record.rendered or mode is Mode.SHADOW:
+            savings = saved(footprint, tariff, usage, record.rendered, warm)
+        live = mode is Mode.LIVE
+        gains, losses = (
+            (metrics.saved, metrics.lost) if live else (metrics.would_save, metrics.would_lose)
+        )
+        for cause, amount in savings._asdict().items():
+            gains.labels(route, model.label, cause).inc(max(amount, 0) * input_usd)
+            losses.labels(route, model.label, cause).inc(max(-amount, 0) * input_usd)
+        if footprint.marked and (record.rendered or not live):
+            read = usage.read * 2 >= footprint.marked_before if live else warm
+            missed = footprint.marked_before >= tariff.minimum * 11 // 10 and not read
+            key = outcome.conversation_key
+            self._backoffs[route].observe(outcome.model, key, savings.breakpoints, missed)
+        return {
+            "model": model.label,
+            "usage": source,
+            "input_tokens": usage.input,
+            "cache_read_tokens": usage.read,
+            "output_tokens": usage.output,
+            "saved_usd" if live else "would_save_usd": round(savings.total * input_usd, 6),
+        }
+
+    def _incidents(self, record: Record) -> dict[str, object]:
+        metrics, route = self._metrics, record.route.name
+        if record.failure:
+            metrics.fail_opens.labels(route, record.failure).inc()
+        if record.retry:
+            metrics.retries.labels(route, *record.retry).inc()
+        if record.upstream_error:
+            metrics.upstream_errors.labels(route, record.upstream_error).inc()
+        if record.refusal:
+            metrics.refusals.labels(route, record.refusal).inc()
+        if record.shadow_dropped:
+            metrics.shadow_dropped.labels(route).inc()
+        if record.reasoning_dropped:
+            metrics.reasoning_dropped.labels(route).inc(record.reasoning_dropped)
+        return {name: value for name in _INCIDENTS if (value := getattr(record, name))}

@@ -1,0 +1,114 @@
+"""The admin API: the effective configuration, and mode overrides."""
+
+import secrets
+from dataclasses import asdict
+
+from fastapi import APIRouter, Depends, HTTPException, Request
+from pydantic import ValidationError
+
+from app.config import PolicyTable, Table
+from app.log import log
+from app.overrides.store import EVERY_ROUTE, StoreError
+from app.routing import Route
+from app.service import Service
+from ffec import Mode
+from ffec.scoring.protocol import SCALE
+
+_LARGEST_BODY = 1_024
+_UNSHOWN = {*PolicyTable.model_fields, "routes", "admin_token", "redis_url", "model_url"}
+
+
+class _Change(Table):
+    mode: Mode
+
+
+def admin_router(service: Service) -> APIRouter:
+    async def authorise(request: Request) -> None:
+        token = service.settings.admin_token
+        if not token or not token.get_secret_value().strip():
+            raise HTTPException(403, "The admin API is off. Set ADMIN_TOKEN and restart to use it.")
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        expected = token.get_secret_value().strip().encode()
+        matches = secrets.compare_digest(given.strip().encode("latin-1"), expected)
+        if not matches or scheme.lower() != "bearer":
+            advice = "Send the header Authorization: Bearer <ADMIN_TOKEN>."
+            raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+
+    async def change(request: Request, name: str) -> dict[str, object]:
+        mode = await _mode(request) if request.method == "PUT" else None
+        before = service.modes.overrides.get(name)
+        try:
+            await service.modes.set(name, mode)
+        except StoreError as error:
+            raise HTTPException(503, f"Nothing was changed: {error}.") from None
+        caller = request.client and request.client.host
+        log("mode_changed", {"route": name, "from": before, "to": mode, "caller": caller})
+        modes = {name: service.modes.of(route) for name, route in service.router.routes.items()}
+        return {"overrides": service.modes.overrides, "modes": modes}
+
+    router = APIRouter(prefix="/admin", dependencies=[Depends(authorise)])
+
+    @router.get("/config")
+    async def config() -> dict[str, object]:
+        settings = service.settings
+        return {
+            **settings.model_dump(exclude=_UNSHOWN),
+            "mode": settings.mode or Mode.SHADOW,
+            "forced_off": settings.forced_off,
+            **{f"{name}_upstream_url": settings.upstream(name) for name in ("openai", "anthropic")},
+            "overrides": service.modes.overrides,
+            "override_store": "redis" if settings.redis_url else "file",
+            "override_store_problem": service.modes.problem,
+            "routes": {
+                name: _shown(service, route) for name, route in service.router.routes.items()
+            },
+        }
+
+    @router.api_route("/mode", methods=["PUT", "DELETE"])
+    async def global_mode(request: Request) -> dict[str, object]:
+        return await change(request, EVERY_ROUTE)
+
+    @router.api_route("/routes/{name}/mode", methods=["PUT", "DELETE"])
+    async def route_mode(request: Request, name: str) -> dict[str, object]:
+        # The override of a route that has left the file can still be deleted.
+        stale = request.method == "DELETE" and name in service.modes.overrides
+        if name == EVERY_ROUTE or not (name in service.router.routes or stale):
+            raise HTTPException(
+                404, f"No such route. There are: {', '.join(service.router.routes)}."
+            )
+        return await change(request, name)
+
+    return router
+
+
+async def _mode(request: Request) -> Mode:
+    """Whatever the content type, since `curl -d` calls every body a form."""
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_BODY:
+            break
+    try:
+        return _Change.model_validate_json(body).mode
+    except ValidationError:
+        raise HTTPException(
+            422, 'Send {"mode": M}, where M is "off", "shadow" or "live".'
+        ) from None
+
+
+def _shown(service: Service, route: Route) -> dict[str, object]:
+    """In the words and units of the TOML file."""
+    policy = asdict(route.policy)
+    for table in policy["ratios"], policy["planner"]:
+        table |= {key: value / SCALE for key, value in table.items() if key != "age_window"}
+    return policy | {
+        "mode": service.modes.of(route),
+        "configured_mode": route.policy.mode,
+        "tool_result_max_tokens": route.policy.result_cap,
+        "upstreams": route.upstreams,
+        "models": route.models,
+        "scorer": route.scorer,
+        "degraded": route.name in service.degraded,
+        "prices": route.prices.overrides,
+        "policy_version": service.version(route),
+    }

@@ -1,0 +1,32 @@
+"""Probes and metrics. They need no token, and hold nothing of any request."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from app.service import Service
+
+
+def health_router(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.api_route("/healthz", methods=["GET", "HEAD"])
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @router.api_route("/readyz", methods=["GET", "HEAD"])
+    async def readyz() -> dict[str, object]:
+        """Always 200: a degraded proxy still serves every request."""
+        routes = service.router.routes
+        problems = [
+            f"route {name}: the {routes[name].scorer} scorer is missing, so prose stays verbatim"
+            for name in service.degraded
+        ]
+        if service.modes.problem:
+            problems.append("overrides cannot be read, so the last known modes hold")
+        return {"status": "degraded", "problems": problems} if problems else {"status": "ok"}
+
+    @router.get("/metrics")
+    def metrics() -> Response:
+        return Response(service.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return router

@@ -1,0 +1,54 @@
+"""Stops adding cache markers while they cost more than they return.
+
+That happens where turns come more slowly than the cache lives. Markers do not change what the model
+reads, so unlike everything else they may follow what this process has observed.
+"""
+
+from dataclasses import dataclass
+
+from ffec import Memo
+
+_DECAY = 0.95
+_TELLING_MISSES = 3
+"""Misses where a hit was due. Until then a loss may only be writes that are not yet repaid."""
+_TELLING_REQUESTS = 30
+_PROBE_ONE_IN = 8
+_PROBE_MISSES = 2
+
+
+@dataclass(slots=True)
+class _Balance:
+    gain: float = 0.0
+    misses: float = 0.0
+    requests: int = 0
+
+    @property
+    def losing(self) -> bool:
+        told = self.misses > _TELLING_MISSES - 1 or self.requests >= _TELLING_REQUESTS
+        return told and self.gain < 0
+
+
+class Backoff:
+    """For one route. It is read from the pool's threads, and written from the event loop."""
+
+    def __init__(self) -> None:
+        self._balances = Memo(1 << 20)
+        self._misses = Memo(8 << 20)
+        """In a row, for each conversation that we have marked."""
+
+    def may_mark(self, model: str, conversation: bytes) -> bool:
+        balance: _Balance | None = self._balances.get(model)
+        if not (balance and balance.losing):
+            return True
+        # A conversation whose markers work keeps them, and a few new ones show when that changes.
+        misses: int | None = self._misses.get(conversation)
+        return conversation[0] % _PROBE_ONE_IN == 0 if misses is None else misses < _PROBE_MISSES
+
+    def observe(self, model: str, conversation: bytes, gain: float, missed: bool) -> None:
+        self._misses.put(conversation, (self._misses.get(conversation) or 0) + 1 if missed else 0)
+        if gain:
+            balance: _Balance = self._balances.get(model) or _Balance()
+            balance.gain = balance.gain * _DECAY + gain
+            balance.misses = balance.misses * _DECAY + missed
+            balance.requests += 1
+            self._balances.put(model, balance)

@@ -1,0 +1,19 @@
+"""The `ffec` command. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import typer
+
+from app.cli.model import model
+from app.cli.serve import serve
+
+cli = typer.Typer(
+    help="A reverse proxy that lowers LLM bills without fighting the provider's prompt cache.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+cli.command()(serve)
+cli.add_typer(model, name="model")
+
+
+def main() -> None:
+    cli(prog_name="ffec")

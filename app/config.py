@@ -1,0 +1,88 @@
+"""The parts of the configuration that describe a route."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from ffec import Breakpoints, Level, Mode
+from ffec.tariffs import Cache
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _base_url(url: str) -> str:
+    url = url.strip().rstrip("/")
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    if parts.username or parts.query or parts.fragment or len(url.split()) > 1:
+        raise ValueError("must have no space, user name, password, query or fragment")
+    return url
+
+
+AnyCase = BeforeValidator(_lower)
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+ScorerName = Literal["builtin", "llmlingua2", "uniform"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class RatiosTable(Table):
+    user: Share | None = None
+    assistant: Share | None = None
+    tool: Share | None = None
+
+
+class FrontierTable(Table):
+    keep_recent: Annotated[int, Field(ge=1)] | None = None
+    batch: Annotated[int, Field(ge=1)] | None = None
+
+
+class PlannerTable(Table):
+    age_step: Share | None = None
+    age_window: Annotated[int, Field(ge=0)] | None = None
+    size_step: Share | None = None
+    min_ratio: Share | None = None
+
+
+class PriceTable(Table):
+    """Dollars for a million tokens, and facts about a model, over what we ship."""
+
+    input: Annotated[Price, Field(gt=0)] | None = None
+    output: Price | None = None
+    cache_read: Price | None = None
+    cache_write: Price | None = None
+    cache: Annotated[Cache, AnyCase] | None = None
+    cache_minimum: Annotated[int, Field(ge=0)] | None = None
+    binds_reasoning: bool | None = None
+
+
+class PolicyTable(Table):
+    """What may be set for all routes, and again for one. None inherits."""
+
+    mode: Annotated[Mode, AnyCase] | None = None
+    level: Annotated[Level, AnyCase] | None = None
+    scorer: Annotated[ScorerName, AnyCase] | None = None
+    breakpoints: Annotated[Breakpoints, AnyCase] | None = None
+    gate: Annotated[bool, AnyCase] | None = None
+    horizon: Annotated[int, Field(ge=0)] | None = None
+    min_len: Annotated[int, Field(ge=1)] | None = None
+    tool_result_max_tokens: Annotated[int, Field(ge=200)] | None = None
+    deadline_ms: Annotated[int, Field(ge=1)] | None = None
+    excluded_tools: tuple[str, ...] | None = None
+    ratios: RatiosTable = RatiosTable()
+    frontier: FrontierTable = FrontierTable()
+    planner: PlannerTable = PlannerTable()
+    prices: dict[str, PriceTable] = Field(default_factory=dict)
+
+
+class RouteTable(PolicyTable):
+    upstream: BaseUrl | None = None
+    models: tuple[str, ...] = ()

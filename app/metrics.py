@@ -1,0 +1,100 @@
+"""Every metric. A label's values come from our code, the configuration or the price list."""
+
+import os
+from collections.abc import Iterable
+from itertools import product
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client.exposition import generate_latest
+
+from ffec.frontier.gate import Verdict
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10
+_MESSAGES = 0, 4, 8, 16, 32, 64, 128, 256, 512
+
+
+class Metrics:
+    def __init__(self, routes: Iterable[str]) -> None:
+        self._registry = CollectorRegistry()
+        self._routes = list(routes)
+        counter, gauge, histogram = self._counter, self._gauge, self._histogram
+
+        self.requests = counter("requests", "Proxied requests", "mode api status")
+        self.open_streams = gauge("open_streams", "Requests in progress", "", "livesum")
+        self.added = histogram("added_latency_seconds", "Wait before the upstream is asked")
+
+        self.tokens = counter("tokens", "Tokens billed", "mode model kind source")
+        self.spent = counter("spent_dollars", "Dollars billed", "mode model kind source")
+        self.saved = counter("saved_dollars", "Gains against going direct", "model cause")
+        self.lost = counter("lost_dollars", "Losses against going direct", "model cause")
+        self.would_save = counter("would_save_dollars", "Gains forecast in shadow", "model cause")
+        self.would_lose = counter("would_lose_dollars", "Losses forecast in shadow", "model cause")
+
+        self.reports = counter("reports", "Requests optimised", "mode level applied priced")
+        self.estimated = counter("estimated_tokens", "Request sizes by our estimate", "mode kind")
+        self.removed = counter("removed_tokens", "Tokens removed, by our estimate", "mode stage")
+        self.forecast = counter("estimated_dollars", "Reports' own cost deltas", "mode sign")
+        self.compressed = counter("messages_compressed", "Messages shortened", "mode")
+        self.breakpoints = counter("breakpoints_added", "Cache markers added", "mode")
+        self.frontier = histogram("frontier_messages", "Frontier positions", "kind", _MESSAGES)
+        self.scorer_seconds = histogram("scorer_seconds", "Time in the scorer, where it ran")
+        self.verdicts = counter("gate_verdicts", "The gate's verdicts", verdict=Verdict)
+        self.deadline_misses = counter("deadline_misses", "Requests whose scores came late")
+        self.skipped = counter("messages_skipped_deadline", "Messages left verbatim by those")
+
+        reasons = "unreadable", "too_deep", "encoding", "transform", "scorer", "internal"
+        self.fail_opens = counter("fail_opens", "Failures that left text as it was", reason=reasons)
+        self.retries = counter(
+            "retries",
+            "Second attempts after a rejection",
+            reason=("binding", "rejected"),
+            outcome=("accepted", "failed"),
+        )
+        self.reasoning_dropped = counter("reasoning_dropped", "Blocks that the provider dropped")
+        self.upstream_errors = counter(
+            "upstream_errors", "Upstream failures", kind=("unreachable", "timeout", "broken_stream")
+        )
+        self.refusals = counter("refusals", "Requests refused", reason=("too_large", "overloaded"))
+        self.shadow_dropped = counter("shadow_reports_dropped", "Reports skipped for load or size")
+
+        self.policy = gauge("policy_info", "1 for each route's policy", "route level version")
+        self.degraded = gauge("scorer_degraded", "1 if a route's scorer is missing", "route scorer")
+        self.store_up = gauge("override_store_up", "0 if overrides cannot be read", "", "livemin")
+
+    def render(self) -> bytes:
+        folder = os.environ.get(SHARED_FOLDER)
+        if not folder:
+            return generate_latest(self._registry)
+        for pid in {int(file.stem.rpartition("_")[2]) for file in Path(folder).glob("gauge_*")}:
+            try:
+                os.kill(pid, 0)
+            except ProcessLookupError:
+                multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]
+        registry = CollectorRegistry()
+        multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return generate_latest(registry)
+
+    def _counter(self, name: str, about: str, labels: str = "", **values: Iterable[str]) -> Counter:
+        """Series with known values start at 0, or `increase` would miss their first event."""
+        names = ["route", *labels.split(), *values]
+        counter = Counter(f"ffec_{name}", about, names, registry=self._registry)
+        for series in () if labels else product(self._routes, *values.values()):
+            counter.labels(*series)
+        return counter
+
+    def _gauge(self, name: str, about: str, labels: str, merge: str = "livemax") -> Gauge:
+        return Gauge(
+            f"ffec_{name}",
+            about,
+            labels.split(),
+            registry=self._registry,
+            multiprocess_mode=merge,  # type: ignore[arg-type]
+        )
+
+    def _histogram(
+        self, name: str, about: str, labels: str = "", buckets: tuple[float, ...] = _SECONDS
+    ) -> Histogram:
+        names = ["route", *labels.split()]
+        return Histogram(f"ffec_{name}", about, names, registry=self._registry, buckets=buckets)

@@ -1,0 +1,1 @@
+"""One request's way from the client to the upstream and back."""

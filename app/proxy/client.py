@@ -1,0 +1,102 @@
+"""The client's side of an exchange. When the client leaves, whatever we await is cancelled."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.types import Receive, Scope, Send
+
+from app.proxy import headers
+from app.proxy.headers import Headers
+
+
+class ClientLeft(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        self.method: str = scope["method"]
+        self.path: str = scope["raw_path"].decode("latin-1")
+        self.query: bytes = scope["query_string"]
+        self.headers: Headers = scope["headers"]
+        self.length = int(headers.get(self.headers, b"content-length") or 0)
+        self.answered = False
+        self._held: list[bytes] = []
+        self._uploaded = False
+        self._present: asyncio.Timeout | None = None
+        self._watcher: asyncio.Task[None] | None = None
+
+    @asynccontextmanager
+    async def while_present(self) -> AsyncIterator[None]:
+        # A timeout with no deadline is asyncio's cancel scope.
+        present = self._present = asyncio.timeout(None)
+        try:
+            async with present:
+                yield
+        except TimeoutError:
+            if not present.expired():
+                raise
+        except ClientLeft:
+            pass
+        finally:
+            self._stop_watching()
+
+    async def read(self, limit: int) -> bytes | None:
+        """None if the body is longer. What was read of it is still there for `stream`."""
+        size = 0
+        while not self._uploaded and max(size, self.length) <= limit:
+            self._held.append(await self._next())
+            size += len(self._held[-1])
+        if max(size, self.length) > limit:
+            return None
+        body, self._held = b"".join(self._held), []
+        return body
+
+    async def body(self) -> bytes | AsyncIterator[bytes]:
+        """For a request that is only relayed."""
+        chunked = headers.get(self.headers, b"transfer-encoding")
+        return self._stream() if self.length or chunked else await self.read(0) or b""
+
+    async def start(self, status: int, reply_headers: Headers) -> None:
+        self.answered = True
+        await self._send(
+            {"type": "http.response.start", "status": status, "headers": reply_headers}
+        )
+
+    async def write(self, chunk: bytes, last: bool = False) -> None:
+        if last:
+            self._stop_watching()
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
+
+    async def _stream(self) -> AsyncIterator[bytes]:
+        while self._held:
+            yield self._held.pop(0)
+        while not self._uploaded:
+            yield await self._next()
+
+    async def _next(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            self._leave()
+            raise ClientLeft
+        if not message.get("more_body"):
+            self._uploaded = True
+            self._watcher = asyncio.create_task(self._watch())
+        body: bytes = message.get("body", b"")
+        return body
+
+    async def _watch(self) -> None:
+        await self._receive()
+        self._leave()
+
+    def _leave(self) -> None:
+        if self._present:
+            self._present.reschedule(0)
+            self._present = None
+
+    def _stop_watching(self) -> None:
+        self._present = None
+        if self._watcher:
+            self._watcher.cancel()

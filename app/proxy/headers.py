@@ -1,0 +1,34 @@
+"""Which headers cross the proxy. Credentials do, and are otherwise only hashed."""
+
+import secrets
+from collections.abc import Iterable
+
+from ffec.memo import digest
+
+Headers = list[tuple[bytes, bytes]]
+
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
+    b"transfer-encoding upgrade http2-settings host expect".split()
+)
+_CREDENTIALS = frozenset({b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key"})
+_SALT = secrets.token_bytes(16)
+
+
+def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+    lowered = [(name.lower(), value) for name, value in headers]
+    named = {part.strip() for part in get(lowered, b"connection").lower().split(b",")}
+    return [pair for pair in lowered if pair[0] not in _HOP_BY_HOP and pair[0] not in named]
+
+
+def get(headers: Headers, name: bytes) -> bytes:
+    return b",".join(value for key, value in headers if key == name)
+
+
+def without(headers: Headers, *names: bytes) -> Headers:
+    return [pair for pair in headers if pair[0] not in names]
+
+
+def memo_scope(headers: Headers) -> bytes:
+    """Clients with different credentials share no memo entry, so timing tells them nothing."""
+    return digest(_SALT, *sorted(value for name, value in headers if name in _CREDENTIALS))

@@ -1,0 +1,78 @@
+"""Everything that one worker process holds between requests."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from app.accounts import Accounts
+from app.backoff import Backoff
+from app.metrics import Metrics
+from app.overrides.modes import Modes
+from app.proxy.pool import Pool
+from app.proxy.rescue import Rescue
+from app.proxy.upstream import Upstream
+from app.routing import Route, Router
+from app.scorers import load_scorer
+from app.settings import Settings
+from ffec import Memo, Runtime
+from ffec.frontier.scores import Backlog
+
+_QUEUED_BODIES = 8
+"""The queue also holds no more bytes than this many of the largest body."""
+_QUEUED_REPORTS = 64
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.router = Router(settings)
+        routes = self.router.routes
+        self.metrics = Metrics(routes)
+        self.modes = Modes(settings, self.metrics)
+        self.upstream = Upstream(settings)
+        self.rescue = Rescue()
+
+        largest = settings.max_body_mb << 20
+        self.pool = Pool("live", settings.threads, settings.queue, _QUEUED_BODIES * largest)
+        # Reports have a thread of their own, so that no live request waits behind one.
+        self.shadow_pool = Pool("shadow", 1, min(settings.queue, _QUEUED_REPORTS), largest)
+        self._backlog = Backlog()
+
+        memo = Memo(settings.memo_mb << 20)
+        scorers = {
+            name: load_scorer(name, settings) for name in {r.scorer for r in routes.values()}
+        }
+        backoffs = {name: Backoff() for name in routes}
+        self.accounts = Accounts(self.metrics, backoffs)
+        self.runtimes = {
+            name: Runtime(
+                scorers[route.scorer],
+                memo,
+                route.prices.tariff,
+                backlog=self._backlog,
+                may_mark=backoffs[name].may_mark,
+            )
+            for name, route in routes.items()
+        }
+        self.degraded = [name for name in routes if self.runtimes[name].scorer is None]
+        for name, route in routes.items():
+            self.metrics.degraded.labels(name, route.scorer).set(name in self.degraded)
+            self.metrics.policy.labels(name, route.policy.level, self.version(route)).set(1)
+
+    def version(self, route: Route) -> str:
+        """A request's own version adds its model's cache terms. These stand in for all of them."""
+        scorer = self.runtimes[route.name].scorer
+        return route.policy.version(f"{scorer and scorer.digest} {route.prices.overrides}")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self.modes.refresh()
+        following = asyncio.create_task(self.modes.follow())
+        try:
+            yield
+        finally:
+            following.cancel()
+            self.pool.close()
+            self.shadow_pool.close()
+            self._backlog.close()
+            await self.upstream.aclose()

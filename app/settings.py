@@ -1,0 +1,120 @@
+"""Settings. Flags win over the environment, which wins over the TOML file."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic_settings
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, ValidationError
+from pydantic_core import ErrorDetails
+
+from app import config
+from app.config import BaseUrl, PolicyTable, RouteTable
+from ffec import Mode
+
+DEFAULT_FILE = Path("config/ffec.toml")
+PREFIX = "OPTIMIZER_"
+PROVIDERS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+Positive = Annotated[int, Field(gt=0)]
+RouteName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+class SettingsError(Exception):
+    """Its message names the key or variable, and never holds a value that may be a secret."""
+
+
+class Settings(PolicyTable):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8787
+    workers: Positive = 1
+    routes: dict[RouteName, RouteTable] = Field(default_factory=dict)
+    state_dir: Folder = Field(Path("~/.local/state/ffec"), validate_default=True)
+
+    max_body_mb: Positive = 64
+    threads: Positive = 4
+    queue: Positive = 1_024
+    memo_mb: Positive = 64
+    connect_timeout_seconds: Annotated[float, Field(gt=0)] = 10
+    read_timeout_seconds: Annotated[float, Field(gt=0)] = 900
+    shutdown_grace_seconds: Positive = 120
+
+    # An alias keeps the prefix off a variable's name.
+    openai_upstream_url: BaseUrl | None = Field(None, alias="openai_upstream_url")
+    anthropic_upstream_url: BaseUrl | None = Field(None, alias="anthropic_upstream_url")
+    admin_token: SecretStr | None = Field(None, alias="admin_token")
+    redis_url: SecretStr | None = Field(None, alias="redis_url")
+    model_url: str | None = Field(None, alias="model_url")
+    model_sha256: str | None = Field(None, alias="model_sha256")
+    model_cache_dir: Folder = Field(
+        Path("~/.cache/ffec/models"), alias="model_cache_dir", validate_default=True
+    )
+
+    _forced_off: bool = PrivateAttr(False)
+
+    @property
+    def forced_off(self) -> bool:
+        """`off` came from a flag or the environment, so it wins over every route and override."""
+        return self._forced_off
+
+    def upstream(self, provider: str) -> str:
+        named: str | None = getattr(self, f"{provider}_upstream_url")
+        return named or self.routes.get(provider, RouteTable()).upstream or PROVIDERS[provider]
+
+
+class _Environment(pydantic_settings.BaseSettings, Settings):
+    model_config = pydantic_settings.SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag of None was not given."""
+    named = config or os.environ.get(f"{PREFIX}CONFIG")
+    path = Path(named or DEFAULT_FILE)
+    file = _read(path) if named or path.exists() else {}
+    try:
+        environment = pydantic_settings.EnvSettingsSource(_Environment)()
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f"{PREFIX}*: {error}; a list or table must be JSON") from None
+    flags = {name: value for name, value in flags.items() if value is not None}
+
+    def origin(location: tuple[int | str, ...]) -> str:
+        key = str(location[0])
+        if key in flags:
+            return f"--{key.replace('_', '-')}"
+        if key in environment:
+            return key.upper() if Settings.model_fields[key].alias else PREFIX + key.upper()
+        return f"{path}: {'.'.join(map(str, location))}"
+
+    try:
+        settings = Settings.model_validate(file | environment | flags)
+    except ValidationError as error:
+        problems = (f"{origin(problem['loc'])}: {_explain(problem)}" for problem in error.errors())
+        raise SettingsError("\n".join(problems)) from None
+    settings._forced_off = settings.mode is Mode.OFF and "mode" in environment | flags
+    return settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path}: the file is not UTF-8; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path}: not valid TOML: {error}") from None
+
+
+def _explain(problem: ErrorDetails) -> str:
+    if problem["type"] != "extra_forbidden":
+        return problem["msg"].removeprefix("Value error, ")
+    tables: list[type[config.Table]] = [Settings, RouteTable, *config.Table.__subclasses__()]
+    key = str(problem["loc"][-1])
+    known = {name for table in tables for name in table.model_fields}
+    if key in known:
+        return "this key does not belong in this table"
+    close = get_close_matches(key, known, 1)
+    return f"unknown key; did you mean {close[0]}?" if close else "unknown key"
