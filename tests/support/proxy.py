@@ -1,0 +1,108 @@
+"""A real proxy on loopback, in this process or as `ffec serve`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
+
+from app.server import create_app
+from app.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, seconds=30):
+    """The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def program(name):
+    """Skips the test on a machine without it, but never in CI."""
+    found = shutil.which(name)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return found
+
+
+class Proxy(httpx.Client):
+    def __init__(self, port):
+        self.port, self.url = port, f"http://127.0.0.1:{port}"
+        super().__init__(base_url=self.url, timeout=60, trust_env=False, verify=False)
+
+    def metric(self, name, **labels):
+        """The sum over the series that have these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics").text)
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def settle(self, requests):
+        """A request is counted just after its reply ends."""
+        eventually(lambda: self.metric("ffec_requests_total") == requests)
+
+    def is_ready(self):
+        with suppress(httpx.TransportError):
+            return self.get("/readyz").status_code == 200
+
+
+@contextmanager
+def in_process(upstream, folder, **given):
+    fixed = {"openai_upstream_url": f"{upstream}/v1", "anthropic_upstream_url": upstream}
+    folders = {"state_dir": folder / "state", "model_cache_dir": folder / "models"}
+    app = create_app(Settings.model_validate({"mode": "live", **fixed, **folders, **given}))
+    quiet = {"log_config": None, "access_log": False, "server_header": False, "date_header": False}
+    server = uvicorn.Server(uvicorn.Config(app, ws="none", timeout_graceful_shutdown=1, **quiet))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        port = listener.getsockname()[1]
+        thread.start()
+        try:
+            with Proxy(port) as proxy:
+                eventually(proxy.is_ready)
+                yield proxy
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def in_subprocess(upstream, folder, *arguments, **variables):
+    """The proxy has `process`, and `output`, the file that holds all that it printed."""
+    port = free_port()
+    command = [sys.executable, "-m", "app", "serve", "--port", str(port), *arguments]
+    fixed = {"OPENAI_UPSTREAM_URL": f"{upstream}/v1", "ANTHROPIC_UPSTREAM_URL": upstream}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **fixed, **variables}
+    output = folder / f"proxy-{port}.log"
+    with output.open("w") as file, Proxy(port) as proxy:
+        proxy.output = output
+        proxy.process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=file, stderr=file
+        )
+        try:
+            eventually(lambda: proxy.process.poll() is not None or proxy.is_ready())
+            assert proxy.process.poll() is None, output.read_text()
+            yield proxy
+        finally:
+            proxy.process.terminate()
+            proxy.process.wait()
