@@ -1,6 +1,6 @@
 """Label a corpus with the LLMLingua-2 teacher, for `train_builtin.py`.
 
-    python scripts/label_prose.py prose.jsonl.xz labels.jsonl --excerpts 3000
+    python scripts/label_prose.py prose.jsonl.xz labels.jsonl --excerpts 6200
 
 The corpus is xz-compressed JSON Lines with a `text` in each record. The teacher is slow, so its
 time goes to prose only, to many texts rather than long ones, and to each language by its share.

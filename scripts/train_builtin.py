@@ -22,11 +22,11 @@ from ffec.scoring import builtin
 from ffec.scoring.protocol import SCALE
 from ffec.text.selection import select_keep
 
-CHANNELS = 32
-MAX_FEATURES = 52_000
+CHANNELS = 16
+MAX_FEATURES = 95_000
 MIN_EXCERPTS = 2
 BATCH_WORDS = 3000
-FEATURE_DROPOUT = 0.1
+FEATURE_DROPOUT = 0.15
 LEARNING_RATE = 0.01
 WEIGHT_DECAY = 0.1
 HELD_OUT_EVERY = 20
@@ -145,7 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("labels", type=Path)
     parser.add_argument("weights", type=Path)
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.set_num_threads(1)

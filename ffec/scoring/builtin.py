@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WEIGHTS_FILE = "builtin.npz"
-DILATIONS = (1, 2, 4, 1)
+DILATIONS = (1, 2, 1)
 """One for each convolution: how far away the neighbour on either side is."""
 
 # The fixed-point formats, as bits after the point. `scripts/train_builtin.py` writes to them.
@@ -27,8 +27,11 @@ ACTIVATION_LIMIT = 8
 
 _METHOD = b"builtin/1"
 _WORD_CHARS = 24
-_REPEAT_STEPS = (4, 16, 48, 128)
-_CONTEXT_WORDS = _REPEAT_STEPS[-1] + sum(DILATIONS)
+_ROW = 1 + _WORD_CHARS + 2
+"""A word's characters lie between blanks, so that reading just outside it needs no check."""
+_LONG_STEM = 12
+_CONTEXT_WORDS = sum(DILATIONS) + 1
+"""What the convolutions reach, and the next word that the furthest is paired with."""
 _BLOCK_WORDS = 2048
 
 _NOTHING, _MARK, _DIGIT, _LOWER, _UPPER, _HAN, _HIRAGANA, _KATAKANA, _HANGUL, _OTHER = range(10)
@@ -60,13 +63,12 @@ def _kind_table() -> NDArray[np.uint8]:
         table[first : last + 1] = kind
     for first, last in _CAPITALS:
         table[first : last + 1] = _UPPER
-    table.flags.writeable = False
     return table
 
 
 _KIND_OF = _kind_table()
-_POWERS = np.array([pow(_PRIME, n + 1, 1 << 32) for n in range(_WORD_CHARS)], np.uint32)
-_POWERS.flags.writeable = False
+_POWERS = np.array([pow(_PRIME, place, 1 << 32) for place in range(_ROW)], np.uint32)
+_INVERSES = np.array([pow(_PRIME, -place, 1 << 32) for place in range(_ROW)], np.uint32)
 
 
 class BuiltinScorer:
@@ -116,57 +118,46 @@ class BuiltinScorer:
 
 def feature_keys(words: Sequence[str]) -> NDArray[np.uint32]:
     """A row for each feature and a column for each word. Hashes wrap around at 32 bits."""
-    # Two spare columns end every row, so that "just outside the word" always reads as nothing.
-    chars = np.zeros((len(words), _WORD_CHARS + 2), np.uint32)
-    chars[:, :-2] = np.array(words, f"U{_WORD_CHARS}").view(np.uint32).reshape(len(words), -1)
+    chars = np.zeros((len(words), _ROW), np.uint32)
+    chars[:, 1:-2] = np.array(words, f"U{_WORD_CHARS}").view(np.uint32).reshape(len(words), -1)
     kinds = _KIND_OF.take(chars, mode="clip")
     chars += (kinds == _UPPER) * np.uint32(32)
 
     # The stem is the word without the punctuation around it. All punctuation is all stem.
     letters = kinds > _MARK
     letters |= (kinds == _MARK) & ~letters.any(axis=1, keepdims=True)
+    letters[:, 1] |= kinds[:, 1] == _NOTHING
     start = letters.argmax(axis=1)
-    end = _WORD_CHARS - letters[:, _WORD_CHARS - 1 :: -1].argmax(axis=1)
-    row = np.arange(len(words)) * chars.shape[1]
+    end = _ROW - letters[:, ::-1].argmax(axis=1)
+    spans = [
+        (start, end),
+        (start, np.minimum(start + 4, end)),
+        (np.maximum(start, end - 4), end),
+        (np.maximum(start, end - 2), end),
+        (np.maximum(start - 2, 1), start),
+        (end, end + 2),
+    ]
+    # A span's polynomial hash is the difference of two running sums, divided by its first power.
+    sums = np.cumsum(chars * _POWERS, axis=1, dtype=np.uint32)
+    rows = np.arange(len(words)) * _ROW
+    firsts, stops = np.array(spans).swapaxes(0, 1)
+    hashes = (sums.take(rows + stops - 1) - sums.take(rows + firsts - 1)) * _INVERSES.take(firsts)
 
-    def span(first: NDArray[np.intp], stop: NDArray[np.intp], width: int) -> NDArray[np.uint32]:
-        places = first + np.arange(width)[:, None]
-        inside = chars.take(row + places, mode="wrap") * (places < stop)
-        hashes: NDArray[np.uint32] = np.einsum("i,in->n", _POWERS[:width], inside)
-        return hashes
-
-    stem = span(start, end, _WORD_CHARS)
-    shape = np.minimum(end - start, 12)
-    for place in (start, start + 1, end - 1):
-        shape = shape * 16 + kinds.take(row + place)
-    features = np.empty((9, len(words)), np.uint32)
-    features[0] = stem
-    features[1] = span(start, end, 4)
-    features[2] = span(np.maximum(start, end - 4), end, 4)
-    features[3] = span(np.maximum(start, end - 2), end, 2)
-    features[4] = span(np.zeros_like(start), start, 2)
-    features[5] = span(end, end + 2, 2)
-    features[6] = shape
-    features[7] = _since_last_use(stem)
-    features[8] = stem * _POWERS[-1] + np.append(stem[1:], np.uint32(0))
-    features *= _POWERS[0]
-    features += np.arange(len(features), dtype=np.uint32)[:, None]
-    return features
+    stem = hashes[0]
+    pair = stem * _POWERS[-1]
+    pair[:-1] += stem[1:]
+    first, second, last = kinds.take(rows + np.array([start, start + 1, end - 1])).astype(np.intp)
+    shape = np.minimum(end - start, _LONG_STEM) << 12 | first << 8 | second << 4 | last
+    keys = np.array([*hashes, pair, shape], np.uint32)
+    keys *= _POWERS[1]
+    keys += np.arange(len(keys), dtype=np.uint32)[:, None]
+    return keys
 
 
 def vector_rows(known: NDArray[np.uint32], keys: NDArray[np.uint32]) -> NDArray[np.intp]:
     """Each key's place in the sorted `known`. Others get the row after the last, which is zero."""
     rows = np.searchsorted(known, keys)
     return np.where(known.take(rows, mode="clip") == keys, rows, len(known))
-
-
-def _since_last_use(stems: NDArray[np.uint32]) -> NDArray[np.intp]:
-    """How recently each stem was used, in steps. The teacher thinks less of a repeated word."""
-    order = np.argsort(stems, kind="stable")
-    repeats = stems[order[1:]] == stems[order[:-1]]
-    distances = np.full(len(stems), _REPEAT_STEPS[-1])
-    distances[order[1:][repeats]] = np.diff(order)[repeats]
-    return np.searchsorted(_REPEAT_STEPS, distances, side="right")
 
 
 def _activate(state: NDArray[np.int32]) -> NDArray[np.int32]:

@@ -55,8 +55,8 @@ def test_content_words_outscore_filler(scorer, text, content, filler):
 def test_scores_are_pinned(scorer):
     """A change here changes what running conversations send. It needs a new `_METHOD`."""
     scores = scorer.score(messy_words(3000))
-    assert scorer.digest[:16] == "ec9e7a0f4919f214"
-    assert hashlib.sha256(str(scores).encode()).hexdigest()[:16] == "ac27762fe69721db"
+    assert scorer.digest[:16] == "28cdeaa4b568a840"
+    assert hashlib.sha256(str(scores).encode()).hexdigest()[:16] == "83c47c4ce2024297"
 
 
 @settings(derandomize=True, deadline=None)
