@@ -17,8 +17,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ffec.scoring.protocol import Scorer
+if TYPE_CHECKING:
+    # Importing any part of `ffec` loads numpy, which `ffec --help` cannot afford.
+    from ffec.scoring.protocol import Scorer
 
 MODEL = "model.onnx"
 TOKENIZER = "tokenizer.json"
@@ -33,7 +36,7 @@ class ModelUnavailable(Exception):
     """The model cannot be loaded or installed. The message says why, and what to do."""
 
 
-def load_llmlingua2(cache_dir: Path, sha256: str | None) -> Scorer:
+def load_llmlingua2(cache_dir: Path, sha256: str | None) -> "Scorer":
     """Check an installed model and load it. Without a digest, there must be exactly one."""
     try:
         folder = cache_dir / sha256.lower() if sha256 else _only_model(cache_dir)
@@ -116,7 +119,7 @@ def _recorded_digests(folder: Path) -> dict[str, str]:
     return {name: digest for digest, name in re.findall(r"(?m)^(\S+) [ *](\S+)$", lines)}
 
 
-def _open(folder: Path) -> Scorer:
+def _open(folder: Path) -> "Scorer":
     from ffec.scoring.llmlingua2 import LLMLingua2Scorer
 
     try:
