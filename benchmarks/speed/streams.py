@@ -1,0 +1,73 @@
+"""Streams: many at once, and one beside requests that are heavy to optimise."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from http.client import HTTPConnection
+from statistics import median, quantiles
+
+import uvloop
+
+from benchmarks.speed import samples
+from benchmarks.speed.client import check, new_headers, new_session, post, replay
+from benchmarks.speed.servers import Server, start_proxy
+from benchmarks.speed.shapes import SHAPES, Request, chat
+from benchmarks.speed.table import Bench, Row, against_relay
+
+_STREAMS = 500
+_CHUNKS = 40
+_ROUNDS = 5
+_SENT = re.compile(rb'"sent":([\d.]+)')
+_QUESTION = chat([{"role": "user", "content": "Why is the sky blue? " * 50}])
+
+
+def concurrent(bench: Bench) -> Iterator[Row]:
+    request = replace(_QUESTION, path=f"{_QUESTION.path}?chunks={_CHUNKS}&seconds=2")
+    with start_proxy(bench.provider) as proxy:
+        cpu: dict[Server, list[float]] = {proxy: [], bench.relay: []}
+        p99: dict[Server, list[float]] = {proxy: [], bench.relay: []}
+        for server in [*cpu] * _ROUNDS:
+            before = server.cpu_seconds()
+            durations = uvloop.run(_at_once(server, request))
+            cpu[server].append((server.cpu_seconds() - before) / _STREAMS)
+            p99[server].append(quantiles(durations, n=100)[-1])
+    measure = f"CPU a stream, {_STREAMS} at once, {_CHUNKS} chunks in 2 s"
+    yield against_relay(measure, median(cpu[proxy]), median(cpu[bench.relay]), most=2)
+    measure = "p99 duration of those streams"
+    yield against_relay(measure, median(p99[proxy]), median(p99[bench.relay]), most=1.3)
+
+
+def lateness(bench: Bench) -> Iterator[Row]:
+    conversation = samples.of_size(bench.conversations, 20_000_000)[0]
+    heavy = [shape(conversation) for shape in SHAPES.values()] * 2
+    with start_proxy(bench.provider) as proxy, ThreadPoolExecutor(len(heavy)) as threads:
+        replay(proxy, [_QUESTION])
+        with closing(HTTPConnection("127.0.0.1", proxy.port, timeout=300)) as connection:
+            path = f"{_QUESTION.path}?chunks=60000&seconds=600"
+            connection.request("POST", path, _QUESTION.body, new_headers())
+            reply = connection.getresponse()
+            check(reply.status, dict(reply.getheaders()))
+            sending = [threads.submit(replay, proxy, [request]) for request in heavy]
+            late = []
+            while not all(request.done() for request in sending):
+                if sent := _SENT.search(reply.readline()):
+                    late.append(1000 * (time.monotonic() - float(sent[1])))
+        for request in sending:
+            request.result()
+    yield Row(
+        f"latest chunk of a stream, beside {len(heavy)} cold 20 MB requests",
+        f"{max(late):.0f} ms (median {median(late):.0f} ms, of {len(late):,} chunks)",
+        "100 ms",
+        max(late) <= 100,
+    )
+
+
+async def _at_once(server: Server, request: Request) -> list[float]:
+    async with new_session(server) as session:
+        return await asyncio.gather(
+            *(post(session, request, new_headers()) for _ in range(_STREAMS))
+        )
