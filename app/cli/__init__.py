@@ -3,6 +3,7 @@
 import typer
 
 from app.cli.model import model
+from app.cli.run import OPTIONS_END_AT_COMMAND, run
 from app.cli.serve import serve
 
 cli = typer.Typer(
@@ -12,6 +13,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(serve)
+cli.command(context_settings=OPTIONS_END_AT_COMMAND)(run)
 cli.add_typer(model, name="model")
 
 

@@ -1,0 +1,63 @@
+"""`ffec run`."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+OPTIONS_END_AT_COMMAND = {"allow_interspersed_args": False}
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(help="The command and its arguments.")],
+    level: Annotated[
+        str | None, typer.Option(help="classic, lossless, standard (the default) or max.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(envvar="OPTIMIZER_CONFIG", help="A TOML settings file.")
+    ] = None,
+    log: Annotated[Path | None, typer.Option(help="Append the proxy's log to this file.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Give the savings as a line of JSON, on standard error.")
+    ] = False,
+) -> None:
+    """Run a command behind a live proxy of its own, and print what that saved.
+
+    Example: ffec run -- claude
+    """
+    from app.launch import LaunchError, proxy
+    from app.launch.command import run_command
+    from app.launch.plan import plan
+    from app.launch.summary import describe, summarise
+    from app.settings import SettingsError, load_settings
+
+    # Agents work in other people's repositories, whose config/ffec.toml must not choose where
+    # the user's key goes.
+    config = config or Path(os.devnull)
+    try:
+        port = proxy.free_port()
+        planned = plan(command, os.environ, load_settings(config, level=level), port)
+        if planned.warning:
+            _say(planned.warning)
+        with proxy.running(port, planned.upstreams, config, level, log):
+            status = run_command(planned.command, planned.environment)
+            metrics = proxy.fetch(port, "/metrics")
+    except (LaunchError, SettingsError) as error:
+        _say(str(error))
+        raise typer.Exit(error.status if isinstance(error, LaunchError) else 2) from None
+    if metrics is None:
+        _say("the proxy stopped before the command did. --log FILE keeps its log.")
+    elif as_json:
+        typer.echo(json.dumps(asdict(summarise(metrics))), err=True)
+    elif not planned.warning:
+        _say(*describe(summarise(metrics)))
+    raise typer.Exit(status)
+
+
+def _say(*lines: str) -> None:
+    """Standard output is the command's alone."""
+    for line in lines:
+        typer.echo(f"ffec: {line}", err=True)

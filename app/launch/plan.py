@@ -1,0 +1,75 @@
+"""Where a command's requests would have gone, and what makes them pass through the proxy.
+
+A credential reaches only the upstream that the command would have sent it to.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from pydantic import TypeAdapter, ValidationError
+
+from app.config import BaseUrl
+from app.launch import LaunchError, codex
+from app.settings import PROVIDERS, Settings
+
+_HOST = "127.0.0.1"
+_NO_PROXY = "no_proxy", "NO_PROXY"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    command: list[str]
+    environment: dict[str, str]
+    upstreams: dict[str, str]
+    """By provider."""
+    warning: str | None = None
+
+
+def plan(
+    command: Sequence[str], environment: Mapping[str, str], settings: Settings, port: int
+) -> Plan:
+    address = f"http://{_HOST}:{port}"
+    upstreams = {
+        provider: _already_set(environment, f"{provider.upper()}_BASE_URL")
+        or settings.upstream(provider)
+        for provider in PROVIDERS
+    }
+    added = {"OPENAI_BASE_URL": f"{address}/v1", "ANTHROPIC_BASE_URL": address}
+    added |= _around_http_proxies(environment)
+    if urlsplit(upstreams["anthropic"]).hostname == urlsplit(PROVIDERS["anthropic"]).hostname:
+        # Older Claude Code turns tool search off behind a base URL, and sends every schema.
+        added["ENABLE_TOOL_SEARCH"] = environment.get("ENABLE_TOOL_SEARCH", "true")
+
+    warning = None
+    provider = codex.find_provider(command, environment) if codex.is_codex(command) else None
+    if isinstance(provider, codex.Unproxied):
+        warning = f"Codex runs without the proxy: {provider.reason}."
+    elif provider:
+        command = codex.pointed_at(command, provider, f"{address}/v1")
+        if provider.url:
+            upstreams["openai"] = _checked(provider.url, f"Codex's {provider.key}")
+            # The programs that Codex runs must not send their OpenAI key to Codex's provider.
+            del added["OPENAI_BASE_URL"]
+    return Plan(list(command), {**environment, **added}, upstreams, warning)
+
+
+def _already_set(environment: Mapping[str, str], name: str) -> str | None:
+    return _checked(environment[name], name) if environment.get(name) else None
+
+
+def _checked(url: str, origin: str) -> str:
+    try:
+        return TypeAdapter[str](BaseUrl).validate_python(url)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise LaunchError(f"{origin} cannot be the upstream: {problem}") from None
+
+
+def _around_http_proxies(environment: Mapping[str, str]) -> dict[str, str]:
+    """To a company's HTTP proxy, 127.0.0.1 would mean its own machine."""
+    names = {name.lower() for name, value in environment.items() if value}
+    exempt = next(filter(None, map(environment.get, _NO_PROXY)), "")
+    if exempt == "*" or names.isdisjoint({"http_proxy", "https_proxy", "all_proxy"}):
+        return {}
+    return {name: f"{environment.get(name) or exempt},{_HOST}".lstrip(",") for name in _NO_PROXY}

@@ -1,0 +1,90 @@
+"""A private proxy in a process of its own."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import IO
+
+from app.launch import LaunchError
+
+_SHARED_WITH_A_SERVICE = "REDIS_URL", "ADMIN_TOKEN", "PROMETHEUS_MULTIPROC_DIR"
+_START_SECONDS = 120
+_STOP_SECONDS = 5
+_POLL_SECONDS = 0.02
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port: int = listener.getsockname()[1]
+        return port
+
+
+def fetch(port: int, path: str) -> str | None:
+    """None if the proxy does not answer."""
+    connection = HTTPConnection("127.0.0.1", port, timeout=_STOP_SECONDS)
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().read().decode()
+    except (OSError, HTTPException):
+        return None
+    finally:
+        connection.close()
+
+
+@contextmanager
+def running(
+    port: int, upstreams: Mapping[str, str], config: Path, level: str | None, log: Path | None
+) -> Iterator[None]:
+    environment = {k: v for k, v in os.environ.items() if k.upper() not in _SHARED_WITH_A_SERVICE}
+    environment |= {f"{name.upper()}_UPSTREAM_URL": url for name, url in upstreams.items()}
+    environment["OPTIMIZER_SHUTDOWN_GRACE_SECONDS"] = "1"
+    if level:
+        environment["OPTIMIZER_LEVEL"] = level
+    flags = {"host": "127.0.0.1", "port": port, "mode": "live", "workers": 1, "config": config}
+    # -P: the working folder is the user's project, and may well have an `app` of its own.
+    command = [sys.executable, "-P", "-m", "app.launch.tethered"]
+    command += [f"--{name}={value}" for name, value in flags.items()]
+    with _opened(log) as output:
+        start = output.tell()
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # Ctrl-C is for the command, which may carry on after it.
+        )
+        try:
+            if not _becomes_ready(process, port):
+                output.seek(start)
+                said = output.read().decode(errors="replace").strip()
+                raise LaunchError(f"the proxy did not start:\n{said}")
+            yield
+        finally:
+            with suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=_STOP_SECONDS)
+            process.kill()
+            process.wait()
+
+
+def _opened(log: Path | None) -> IO[bytes]:
+    try:
+        return log.open("a+b") if log else tempfile.TemporaryFile()
+    except OSError as error:
+        raise LaunchError(f"cannot write the log {log or ''}: {error.strerror or error}") from None
+
+
+def _becomes_ready(process: "subprocess.Popen[bytes]", port: int) -> bool:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        if fetch(port, "/readyz"):
+            return True
+        time.sleep(_POLL_SECONDS)
+    return False

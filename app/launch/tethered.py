@@ -1,0 +1,28 @@
+"""`ffec serve`, until its standard input closes. That happens however the parent ends."""
+
+import os
+import signal
+import sys
+import tempfile
+import threading
+
+from app.cli import cli
+
+
+def main() -> None:
+    # uvicorn raises the signal again once it has stopped, which would leave the folder behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # A folder of its own keeps the overrides of a running service from applying here.
+    with tempfile.TemporaryDirectory(prefix="ffec-run-") as state:
+        os.environ["OPTIMIZER_STATE_DIR"] = state
+        threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+        cli(["serve", *sys.argv[1:]], prog_name="ffec")
+
+
+def _stop_at_end_of_input() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    main()
