@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -67,3 +68,9 @@ def test_importing_the_store_loads_no_runtime():
     code = "import sys, app.models.store; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "onnxruntime", "tokenizers"}.intersection(loaded)
+
+
+def test_the_runtime_is_told_to_send_no_telemetry():
+    code = "import os, app.models.store; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    assert subprocess.check_output([sys.executable, "-c", code], env=clean, text=True) == "1\n"

@@ -5,10 +5,14 @@ all but certain to be kept. That shows a test where the chunks begin.
 """
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+
+# `app.models` does this for the service; tests of the library alone need it too.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 KEEP = {"[UNK]": 0.5, "[CLS]": 0.5, "[SEP]": 0.5, "the": 0.1, "cat": 0.8, "##s": 0.4, ".": 0.3}
 OPENS_CHUNK = 9990
