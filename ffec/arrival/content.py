@@ -20,9 +20,10 @@ _SOURCE = re.compile(
         (?:def|class|import|from|return|if|elif|else|for|while|try|except|with|raise|assert|const
           |let|var|func|fn|function|public|private|static|package|use|using|export|end|fi|done)\b
       | [#@})\]] | // | /?\*[\s*/] | </?[A-Za-z] | \"\"\"
-      | [\w.\[\]'"$-]{1,80}+(?:\ [-+:]?=\ |\()
+      | [\w.\[\]'"$-]{1,80}+(?:\ ++[-+:]?=\ |\()
       )
     | \s++(?:-\ )?"?[a-z_][\w.-]{0,60}+"?:(?:\s|$)
+    | \s++(?!at\ ).*[)\],:]\s*+$
     | .*[{;(]\s*+$
     """,
     re.VERBOSE,

@@ -1,0 +1,73 @@
+import gzip
+import json
+
+import pytest
+
+from tests.support import samples
+from tests.support.dialogue import agent_run, request, shell
+from tests.support.signing import BINDING
+
+PATH = "/v1/chat/completions"
+BODY = json.dumps(request(agent_run(shell("make", samples.build_log())))).encode()
+
+
+def script(upstream, *statuses, message="No.", packed=False):
+    remaining = iter(statuses)
+
+    def answer(received, connection):
+        body = json.dumps({"message": message, "original": received.body == BODY}).encode()
+        headers = {"content-encoding": "gzip"} if packed else {}
+        connection.reply(gzip.compress(body) if packed else body, next(remaining), headers)
+
+    upstream.answer = answer
+
+
+def sent_original(upstream):
+    return [received.body == BODY for received in upstream.requests]
+
+
+@pytest.mark.parametrize("statuses", [(400, 200), (422, 200), (400, 400), (400, 529)])
+def test_a_rejected_rendering_is_followed_by_the_original(start_proxy, upstream, statuses):
+    script(upstream, *statuses)
+    reply = start_proxy().post(PATH, content=BODY)
+    assert (reply.status_code, reply.json()["original"]) == (statuses[1], True)
+    assert sent_original(upstream) == [False, True]
+    assert "retry=rejected" in reply.headers["x-ffec"]
+
+
+@pytest.mark.parametrize("status", [401, 413, 429, 500])
+def test_no_other_failure_is_retried(start_proxy, upstream, status):
+    script(upstream, status)
+    assert start_proxy().post(PATH, content=BODY).status_code == status
+    assert sent_original(upstream) == [False]
+
+
+def test_a_body_that_we_did_not_change_is_sent_once(start_proxy, upstream):
+    script(upstream, 400, message=BINDING)
+    assert start_proxy().post(PATH, json=request(samples.chat(0))).status_code == 400
+    assert len(upstream.requests) == 1
+
+
+def test_shadow_does_not_retry_an_ordinary_rejection(start_proxy, upstream):
+    script(upstream, 400)
+    reply = start_proxy(mode="shadow").post(PATH, content=BODY)
+    assert (reply.status_code, reply.json()["message"]) == (400, "No.")
+    assert sent_original(upstream) == [True]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_if_both_fail_in_shadow_the_client_gets_the_answer_to_its_own(
+    start_proxy, upstream, packed
+):
+    script(upstream, 400, 400, message=BINDING, packed=packed)
+    proxy = start_proxy(mode="shadow")
+    reply = proxy.post(PATH, content=BODY)
+    assert (reply.status_code, reply.json()["original"]) == (400, True)
+    assert sent_original(upstream) == [True, False]
+    proxy.settle(1)
+    assert proxy.metric("ffec_retries_total", reason="binding", outcome="failed") == 1
+
+
+def test_a_busy_provider_is_not_turned_into_a_rejection(start_proxy, upstream):
+    script(upstream, 400, 529, message=BINDING)
+    assert start_proxy(mode="shadow").post(PATH, content=BODY).status_code == 529

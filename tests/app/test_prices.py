@@ -1,0 +1,36 @@
+import pytest
+
+from app.config import PriceTable
+from app.prices import UNPRICED, Prices
+from ffec.tariffs import Cache
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "cache", "read", "write"),
+    [
+        ("gpt-4-turbo", "gpt-4-turbo", Cache.NONE, 10_000, 10_000),
+        ("gpt-4o-2024-08-06", "gpt-4o", Cache.PREFIX, 5_000, 10_000),
+        ("gpt-6.2-sol", "gpt-6.2-sol", Cache.BREAKPOINTS, 500, 12_500),
+        ("anthropic/claude-sonnet-4.5", "claude-sonnet-4-5", Cache.MARKERS, 1_000, 12_500),
+        ("claude-opus-9-9", UNPRICED, Cache.MARKERS, 500, 12_500),
+        ('{"novel"}\n', UNPRICED, Cache.PREFIX, 5_000, 10_000),
+    ],
+)
+def test_listed_ratios_and_family_ones(name, label, cache, read, write):
+    model = Prices().model(name)
+    tariff = model.tariff
+    assert (model.label, tariff.cache, tariff.read, tariff.write) == (label, cache, read, write)
+    assert (tariff.input_usd is None) == (label == UNPRICED)
+
+
+def test_dollars_follow_the_requests_size():
+    model = Prices().model("gpt-6.2-sol")
+    assert model.rates(1_000) == pytest.approx((2e-6, 10e-6))
+    assert model.rates(300_000)[0] == pytest.approx(4e-6)
+
+
+def test_an_override_wins_over_the_list_and_the_family():
+    table = PriceTable(input=2, output=8, cache_read=0.5, binds_reasoning=False, cache_minimum=64)
+    model = Prices({"claude-opus-9*": table}).model("claude-opus-9-9")
+    assert (model.label, model.rates(1)) == ("claude-opus-9*", (2e-6, 8e-6))
+    assert (model.tariff.read, model.tariff.binds, model.tariff.minimum) == (2_500, False, 64)

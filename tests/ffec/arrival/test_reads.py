@@ -1,0 +1,118 @@
+import json
+
+import pytest
+
+from ffec import Level
+from tests.support import samples
+from tests.support.dialogue import read, result, shell
+from tests.support.expander import without_padding
+
+# Every transform would change this, if it were not a file.
+TEMPTING = (
+    f"{samples.pretty(samples.records())}\n{'same line again' * 4}\n" * 2 + samples.build_log()
+)
+MARKDOWN = "\n".join(f"## Part {n}\n\n{samples.FILLER}  \n{'-' * 60}\n" for n in range(60))
+HARSH = {"level": Level.MAX, "tool_result_max_tokens": 200}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat notes",
+        "cd src && sed -n '1,200p' notes",
+        "git show HEAD:notes",
+        "git -C repo diff --stat -p",
+        "git log -3 -p",
+        "for f in *; do head -500 $f; done",
+        "cat notes | tail -n +5 | head -900",
+        "find . -name '*.log' | xargs cat",
+        "docker exec web /bin/cat notes",
+        "bash -lc 'less notes'",
+        "make; \ntail -n 5000 build.log",
+        "python -c \"print(open('notes').read())\"",
+        "jq . data",
+        "curl https://example.test/owner/repo/raw/main/notes",
+    ],
+)
+def test_a_command_that_prints_a_file_is_a_read(command):
+    assert result(shell(command, TEMPTING), **HARSH) == TEMPTING
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "make 2>&1 | tail -2000",
+        "make | head -n 900 | grep -v noise",
+        "sed -i s/a/b/ Makefile && make",
+        "cat > run <<EOF\nmake\nEOF\nsh run",
+    ],
+)
+def test_a_filter_or_a_write_is_not(command):
+    assert "cut from this view" in result(shell(command, samples.build_log()))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("Read", {"file_path": "notes"}),
+        ("str_replace_editor", {"command": "view", "path": "/notes"}),
+        ("mcp__github__get_file_contents", {"repo": "a/b"}),
+        ("anything", {"filePath": "notes"}),
+        ("anything", {"target": "docs/notes.md"}),
+        ("call_tool", {"tool_name": "readDocument"}),
+        ("shell", {"command": ["bash", "-lc", "cat notes"]}),
+        ("exec", 'text(await tools.exec_command({cmd: "ls\\ncat notes"}))'),
+    ],
+)
+def test_a_call_that_names_a_file_is_a_read(name, arguments):
+    assert result((name, arguments, TEMPTING), **HARSH) == TEMPTING
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        samples.source(900),
+        MARKDOWN,
+        "diff --git a/x b/x\n@@ -1,3 +1,4 @@\n" + samples.build_log(),
+        "#!/bin/sh\n" + samples.build_log(),
+    ],
+    ids=["source", "markdown", "diff", "script"],
+)
+def test_content_that_looks_like_a_file_is_a_read_whatever_the_call(text):
+    assert result(shell("./show", text), **HARSH) == text
+    wrapped = json.dumps({"exit_code": 0, "output": text}, indent=2)
+    assert json.loads(result(shell("./show", wrapped), **HARSH))["output"] == text
+
+
+@pytest.mark.parametrize("level", Level)
+@pytest.mark.parametrize("text", [MARKDOWN, samples.pretty(samples.records(40))])
+def test_a_first_read_loses_only_its_padding(text, level):
+    view = samples.numbered(text, separator="→")
+    expected = view if level is Level.CLASSIC else without_padding(view)
+    assert result(read("notes", view), level=level) == expected
+
+
+def test_a_files_own_padding_stays():
+    table = samples.numbered(samples.build_log(30))
+    assert result(shell("cat table", table)) == table
+    assert result(shell("cat -n table", table)) == without_padding(table)
+    assert result(read("table", samples.numbered(table))).startswith("1\t     1\tCompiled")
+
+
+@pytest.mark.parametrize("command", ["grep -rn value src", "./search"])
+def test_each_hit_that_stays_keeps_its_path_number_and_text(command):
+    hits = [f'src/shop/orders/handlers.py:{n}:    value  =  {{"a": {n}}}' for n in range(60)]
+    *lines, last = result(shell(command, "\n".join(hits)), **HARSH).split("\n")
+    markers = [line for line in lines if line not in hits]
+    assert last == hits[-1]
+    assert len(markers) == 1
+    assert markers[0].startswith(f"[ffec: {60 - len(lines)} lines cut")
+
+
+def test_a_viewer_that_lists_a_directory_is_not_reading_a_file():
+    listing = "\n".join(f"/srv/shop/orders/module_{n}.py" for n in range(40))
+    text = result(("editor", {"path": "/srv/shop"}, listing), level=Level.MAX)
+    assert text.startswith(
+        "[ffec: this view omits the start of the next 40 lines: /srv/shop/orders/]"
+    )
+    assert text.split("\n")[1:] == [f"module_{n}.py" for n in range(40)]

@@ -1,0 +1,165 @@
+import json
+import re
+
+import pytest
+
+from ffec import Level
+from ffec.tokens import estimate_tokens
+from tests.support import samples
+from tests.support.dialogue import result, shell
+from tests.support.expander import untable
+
+ARRIVAL_LEVELS = Level.LOSSLESS, Level.STANDARD, Level.MAX
+RECORDS = samples.records()
+COMPACT = json.dumps(RECORDS, separators=(",", ":"), ensure_ascii=False)
+
+
+def query(text, **policy):
+    return result(("query", {}, text), **policy)
+
+
+@pytest.mark.parametrize("level", ARRIVAL_LEVELS)
+def test_a_small_result_keeps_every_name_key_and_value(level):
+    listing = "\n".join(
+        f"-rw-r--r--  1 ops ops  {n * 99:5} Jan  2 10:00 f{n}.txt" for n in range(10)
+    )
+    assert result(shell("ls -la", listing), level=level) == listing
+    document = {"a": None, "b": [[1, [None]], []], "c": {}, "d": samples.records(4)}
+    assert untable(json.loads(query(samples.pretty(document), level=level))) == document
+
+
+@pytest.mark.parametrize("level", ARRIVAL_LEVELS)
+def test_numbers_and_duplicate_keys_keep_their_bytes(level):
+    members = [
+        '"n": 12345678901234567890123',
+        '"n": 1.10',
+        '"e": 1e400',
+        '"z": -0',
+        '"i": ' + "9" * 5_000,
+    ]
+    record = "{\n    " + ",\n    ".join(members) + "\n  }"
+    text = query(f"[\n  {record},\n  {record}\n]", level=level)
+    assert text == f"[{record},{record}]".replace(" ", "").replace("\n", "")
+
+
+def test_json_loses_whitespace_and_needless_escapes():
+    assert query(samples.pretty(RECORDS)) == COMPACT
+    assert query(r'{"a": "x\/y  \u00e9\u00e9\u00e9\n", "half": "\ud83c"}') == (
+        r'{"a":"x/y  ééé\n","half":"\ud83c"}'
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda text: json.dumps(
+            {"content": [{"text": text}]}, separators=(",", ":"), ensure_ascii=False
+        ),
+        lambda text: f"Exit code 0\nOutput:\n{text}\nDone in a second.",
+        lambda text: f"Response: {text}",
+        lambda text: f"{text}\n{text}",
+        lambda text: f"content=[TextContent(type='text', text={text!r}, annotations=None)]",
+    ],
+    ids=["in a string", "under a header", "after a label", "a stream", "in a printed MCP result"],
+)
+def test_json_is_found_inside_other_text(wrap):
+    assert query(wrap(samples.pretty(RECORDS))) == wrap(COMPACT)
+
+
+def test_json_that_the_client_truncated_is_minified_as_far_as_it_goes():
+    text = samples.pretty(RECORDS)
+    end = text.index('"name": "Caf\\u00e9 20') + 12
+    assert query(text[:end]) == COMPACT[: COMPACT.index("é 20")]
+
+
+@pytest.mark.parametrize("separator", ["array", "lines"])
+def test_json_keeps_every_row_however_long(separator):
+    rows = samples.records(2_000)
+    if separator == "array":
+        assert json.loads(query(samples.pretty(rows))) == rows
+    else:
+        text = query("\n".join(map(json.dumps, rows)))
+        assert [json.loads(line) for line in text.split("\n")] == rows
+
+
+def test_a_long_text_value_is_cut_inside_its_json():
+    document = json.loads(query(json.dumps({"exit_code": 0, "output": samples.build_log()})))
+    assert document["exit_code"] == 0
+    assert "lines cut from this view only" in document["output"]
+
+
+def test_uniform_records_become_a_table_at_max_only():
+    keyed = {f"key {record['id']}": record for record in RECORDS}
+    table = json.loads(query(samples.pretty(keyed), level=Level.MAX))
+    assert table["@columns"] == ["@key", "id", "name", "owner", "place.floor", "place.tags"]
+    assert untable(table) == keyed
+    assert json.loads(query(samples.pretty(keyed))) == keyed
+
+
+@pytest.mark.parametrize("level", [Level.STANDARD, Level.MAX])
+def test_a_long_test_log_keeps_its_failure_and_counts_each_gap(level):
+    log = samples.pytest_log()
+    text = result(shell("pytest -v", log), level=level)
+    assert "test_refund_is_rounded FAILED" in text
+    assert samples.TRACEBACK.partition("\n")[2] in text
+    assert text.endswith(samples.TOTALS)
+    assert "\x1b" not in text
+    assert estimate_tokens(text) <= (1_000 if level is Level.MAX else 4_000)
+    assert "if the call is safe to repeat" in text
+    gaps = [int(lines) for lines in re.findall(r"\[ffec: (\d+) lines cut", text)]
+    shown = [line for line in text.split("\n") if not line.startswith("[ffec: ")]
+    assert len(gaps) == 2
+    assert sum(gaps) + len(shown) == log.count("\n") + 1
+
+
+def test_one_rare_error_is_not_crowded_out_by_a_common_one():
+    lines = [f"ERROR request {n} was slow\nserved page {n}\nsent {n} bytes" for n in range(2_000)]
+    lines[1_234] = "FATAL the disk is full"
+    assert "FATAL the disk is full" in result(shell("./serve", "\n".join(lines)))
+
+
+def test_a_single_long_line_is_cut_between_words():
+    text = query("Ids: " + ", ".join(str(n) for n in range(100_000, 110_000)))
+    assert re.search(r"\[ffec: \d+ characters cut from this view only", text)
+    assert {len(number) for number in re.findall(r"\d+", re.sub(r"\[.*\]", "", text))} == {6}
+
+
+def test_lossless_never_cuts():
+    assert result(shell("make", samples.build_log()), level=Level.LOSSLESS) == samples.build_log()
+
+
+@pytest.mark.parametrize("name", ["Skill", "Agent", "AskUserQuestion"])
+def test_instructions_and_answers_are_never_cut(name):
+    assert result((name, {}, samples.build_log())) == samples.build_log()
+
+
+def test_a_reminder_that_the_client_appended_stays_whole():
+    reminder = f"<system-reminder>\n{samples.build_log(500)}\n</system-reminder>"
+    text = result(shell("make", f"{samples.build_log()}\n{reminder}"))
+    assert text.endswith(reminder)
+    assert "lines cut" in text
+
+
+def test_progress_frames_go_but_data_with_bare_carriage_returns_stays():
+    frames = "".join(f"Fetching {percent}%\r" for percent in range(100))
+    assert result(shell("./fetch", f"{frames}Fetching 100%\nDone")) == "Fetching 100%\nDone"
+    rows = "\r".join(f"row {n} of the export" for n in range(20))
+    assert result(shell("./export", rows)) == rows
+
+
+def test_repeats_are_folded_with_a_count():
+    text = result(shell("./wait", "Start\n" + "Waiting for the lock\n" * 50 + "End"))
+    assert text.split("\n") == [
+        "Start",
+        "Waiting for the lock",
+        "[ffec: the line above repeats 49 more times; only this view is folded]",
+        "End",
+    ]
+
+
+def test_a_long_rule_keeps_its_length_as_a_count():
+    assert result(shell("make", f"Totals\n{'─' * 120}\nAll done")) == "Totals\n[─×120]\nAll done"
+
+
+def test_a_result_is_never_made_blank():
+    assert result(shell("clear", "\x1b[0m" * 50)) == "\x1b[0m" * 50

@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import pytest
+
+from ffec.savings import Footprint, Split, Usage, saved
+from ffec.tariffs import Cache, Tariff
+
+CLAUDE = Tariff(Cache.MARKERS, read=1_000, write=12_500)
+AGENT = Footprint(Split(10_000, 1_100), arrival=Split(1_000, 100), client_caches=True)
+UNMARKED = replace(AGENT, client_caches=False, marked=10_000, marked_before=9_000)
+
+
+def live(footprint, usage):
+    return saved(footprint, CLAUDE, usage, rendered=True, warm=True)
+
+
+def test_with_nine_tenths_cached_only_our_difference_counts():
+    assert live(AGENT, Usage(read=9_000, written=1_000)) == pytest.approx((100 + 125, 0, 0))
+
+
+def test_after_the_cache_expires_every_removed_token_saves_a_write():
+    assert live(AGENT, Usage(written=10_000)).total == pytest.approx(1_375)
+
+
+def test_reported_usage_calibrates_the_estimate():
+    assert live(AGENT, Usage(read=11_700, written=1_300)).total == pytest.approx(225 * 1.3)
+
+
+def test_a_rewrite_of_cached_text_is_a_loss():
+    footprint = Footprint(
+        Split(10_000, 1_000), frontier=Split(1_000), forfeited=6_000, client_caches=True
+    )
+    usage = Usage(read=3_000, written=7_000)
+    direct = Usage(read=10_000, written=1_000)
+    assert live(footprint, usage).frontier == pytest.approx(
+        direct.cost(CLAUDE) - usage.cost(CLAUDE)
+    )
+    assert live(footprint, usage).frontier < 0
+
+
+def test_our_markers_are_credited_with_reads_and_charged_with_writes():
+    assert live(UNMARKED, Usage(read=9_000, written=1_000)) == pytest.approx((1_100, 0, 7_850))
+    assert live(UNMARKED, Usage(written=10_000)) == pytest.approx((1_100, 0, -2_500))
+
+
+@pytest.mark.parametrize(("warm", "gain"), [(True, 7_850), (False, -2_500)])
+def test_shadow_forecasts_markers_by_how_recent_the_last_turn_was(warm, gain):
+    forecast = saved(UNMARKED, CLAUDE, Usage(plain=11_100), rendered=False, warm=warm)
+    assert forecast == pytest.approx((1_100, 0, gain))
+
+
+def test_an_hour_of_cache_costs_double():
+    assert Usage(written=300, written_long=100).cost(CLAUDE) == 250 + 200

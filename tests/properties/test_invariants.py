@@ -1,0 +1,122 @@
+"""The invariants of FFEC, I1 to I8."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ffec import Api, Frontier, Level, Runtime
+from ffec.frontier.positions import frontier
+from ffec.frontier.prose import shorten_prose
+from ffec.scoring.builtin import BuiltinScorer
+from ffec.text.selection import select_keep
+from tests.support import samples
+from tests.support.dialogue import history_of, rendered, request, requests_of, result, run
+from tests.support.strategies import chats, conversations, documents, texts
+
+SCORER = BuiltinScorer()
+apis = st.sampled_from(Api)
+levels = st.sampled_from(Level)
+ratios = st.integers(0, 10_000)
+
+
+@given(chats(), apis, st.data())
+def test_i1_a_damaged_body_goes_out_as_it_came(history, api, data):
+    body = json.dumps(request(history, api)).encode()
+    cut = data.draw(st.integers(0, len(body) - 1))
+    damaged = data.draw(st.sampled_from([body[:cut], body + b"x", b"\xff" + body, b"[%b]" % body]))
+    outcome = run(damaged, api)
+    assert outcome.body == damaged
+    assert outcome.report.failure == "unreadable"
+
+
+@given(conversations, apis)
+def test_i2_threads_and_memos_agree(history, api):
+    body = request(history, api)
+    shared = Runtime(SCORER)
+    with ThreadPoolExecutor(3) as threads:
+        outcomes = list(threads.map(lambda _: run(body, api, shared), range(3)))
+    outcomes += run(body, api, shared), run(body, api, Runtime(SCORER))
+    assert outcomes[0].report.removed_tokens_est > 0
+    assert len({(outcome.body, outcome.report.decisions_hash) for outcome in outcomes}) == 1
+
+
+@given(
+    chats(), apis, st.sampled_from(["gpt-4-turbo", "gpt-4o", "claude-sonnet-4-5"]), st.booleans()
+)
+def test_i3_a_message_changes_once_at_most(history, api, model, gate):
+    bodies = [request(earlier, api, model) for earlier in requests_of(history)]
+    outcomes = [run(body, api, gate=gate) for body in bodies]
+    original = history_of(bodies[-1])
+    for before, after in pairwise(outcomes):
+        assert after.report.applied_frontier >= before.report.applied_frontier
+        pairs = zip(history_of(before.body), history_of(after.body), original, strict=False)
+        for index, (was, now, verbatim) in enumerate(pairs):
+            assert now == was or (was == verbatim and index >= before.report.applied_frontier)
+    assert (gate and model != "gpt-4-turbo") or outcomes[-1].report.frontier_tokens_est > 0
+
+
+@given(st.integers(0, 500), st.integers(0, 20), st.integers(0, 20))
+def test_i4_the_frontier_only_advances(length, keep_recent, batch):
+    policy = Frontier(keep_recent, batch)
+    assert (
+        frontier(length, policy) <= frontier(length + 1, policy) <= max(length + 1 - keep_recent, 0)
+    )
+
+
+@given(conversations, levels, st.data())
+def test_i5_protected_text_is_identical(history, level, data):
+    body = request(history, Api.MESSAGES, "claude-sonnet-4-5")
+    marked = data.draw(st.integers(0, len(body["messages"]) - 1))
+    body["messages"][marked]["content"][-1]["cache_control"] = {"type": "ephemeral"}
+    sent = json.loads(run(body, Api.MESSAGES, level=level, gate=False).body)
+    assert sent["system"] == body["system"]
+    assert "cache_control" in sent["messages"][marked]["content"][-1]
+    for index, (was, now) in enumerate(zip(body["messages"], sent["messages"], strict=True)):
+        newest = index == len(body["messages"]) - 1
+        for old, new in zip(was["content"], now["content"], strict=True):
+            classic = level is Level.CLASSIC and (newest or index == marked)
+            if classic or old["type"] == "tool_use" or (newest and old["type"] == "text"):
+                assert new == old
+
+
+@given(documents, st.sampled_from([Level.LOSSLESS, Level.STANDARD]))
+def test_i6_json_keeps_its_structure(document, level):
+    text = samples.pretty(document)
+    shortened = result(("query", {}, text), level=level)
+    assert len(shortened) < len(text)
+    assert json.loads(shortened) == document
+
+
+@given(texts, ratios)
+def test_i6_fences_and_their_code_stay(text, ratio):
+    shortened, _ = shorten_prose(text, ratio, SCORER)
+    fenced = re.compile(r"(```|~~~)(.*?)(\1|\Z)", re.DOTALL)
+    assert fenced.findall(shortened) == fenced.findall(text)
+
+
+@given(chats())
+def test_i7_no_word_is_invented(history):
+    shortened = rendered(history, runtime=Runtime(SCORER))
+    assert shortened != [message["content"] for message in history]
+    for message, text in zip(history, shortened, strict=True):
+        if text.startswith("[ffec: "):
+            continue
+        remaining = iter(_units(message["content"]))
+        assert all(unit in remaining for unit in _units(text))
+
+
+def _units(text):
+    """What stands between spaces, or single characters in scripts that have none."""
+    return re.findall(r"[\u3000-\u9fff\uff00-\uffef]|[^\s\u3000-\u9fff\uff00-\uffef]+", text)
+
+
+@given(st.lists(st.tuples(ratios, st.booleans())), ratios)
+def test_i8_the_ratio_is_met_unless_forced_words_win(words, ratio):
+    scores, forced = [score for score, _ in words], [force for _, force in words]
+    keep = select_keep(scores, forced, ratio)
+    assert sum(keep) == max(sum(forced), -(-ratio * len(words) // 10_000))
+    assert all(kept for kept, force in zip(keep, forced, strict=True) if force)
