@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
 from prometheus_client.exposition import generate_latest
+from prometheus_client.metrics import disable_created_metrics
 
 from ffec.frontier.gate import Verdict
 
@@ -17,6 +19,8 @@ _MESSAGES = 0, 4, 8, 16, 32, 64, 128, 256, 512
 
 class Metrics:
     def __init__(self, routes: Iterable[str]) -> None:
+        # They would double the series, and only with one worker.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         self._routes = list(routes)
         counter, gauge, histogram = self._counter, self._gauge, self._histogram
@@ -71,7 +75,8 @@ class Metrics:
             try:
                 os.kill(pid, 0)
             except ProcessLookupError:
-                multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]
+                with suppress(FileNotFoundError):  # Another scrape got there first.
+                    multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]
         registry = CollectorRegistry()
         multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         return generate_latest(registry)

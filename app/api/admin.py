@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from app.config import PolicyTable, Table
 from app.log import log
-from app.overrides.store import EVERY_ROUTE, StoreError
+from app.overrides.store import EVERY_ROUTE, StoreError, Unconfirmed
 from app.routing import Route
 from app.service import Service
 from ffec import Mode
@@ -36,13 +36,17 @@ def admin_router(service: Service) -> APIRouter:
 
     async def change(request: Request, name: str) -> dict[str, object]:
         mode = await _mode(request) if request.method == "PUT" else None
-        before = service.modes.overrides.get(name)
+        before, caller = service.modes.overrides.get(name), request.client and request.client.host
+        line = {"route": name, "from": before, "to": mode, "caller": caller}
         try:
             await service.modes.set(name, mode)
         except StoreError as error:
-            raise HTTPException(503, f"Nothing was changed: {error}.") from None
-        caller = request.client and request.client.host
-        log("mode_changed", {"route": name, "from": before, "to": mode, "caller": caller})
+            log("mode_change_failed", line | {"problem": str(error)}, warning=True)
+            result = "Nothing was changed"
+            if isinstance(error, Unconfirmed):
+                result = "The change may or may not have been made, so send it again"
+            raise HTTPException(503, f"{result}: {error}.") from None
+        log("mode_changed", line)
         modes = {name: service.modes.of(route) for name, route in service.router.routes.items()}
         return {"overrides": service.modes.overrides, "modes": modes}
 

@@ -49,7 +49,10 @@ class Modes:
     async def refresh(self) -> None:
         problem = None
         try:
-            self.overrides = await asyncio.wrap_future(self._thread.submit(self._store.load))
+            loaded = await asyncio.wrap_future(self._thread.submit(self._store.load))
+            if loaded != self.overrides:  # Also by another process, by hand or by a lost store.
+                log("overrides_loaded", {"overrides": loaded})
+            self.overrides = loaded
         except StoreError as error:
             problem = str(error)
         if problem != self.problem:

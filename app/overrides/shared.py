@@ -8,12 +8,13 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from app.overrides.store import StoreError
+from app.overrides.store import StoreError, Unconfirmed
 from app.settings import SettingsError
 from ffec import Mode
 
 KEY = "ffec:overrides:v1"
 _TIMEOUT_SECONDS = 1
+_DAMAGED = f"the Redis key {KEY} is damaged; mend or delete it"
 
 
 class RedisStore:
@@ -26,8 +27,13 @@ class RedisStore:
                 socket_connect_timeout=_TIMEOUT_SECONDS,
                 retry=Retry(NoBackoff(), 1),
             )
-        except ValueError:
-            raise SettingsError("REDIS_URL: must be a redis://, rediss:// or unix:// URL") from None
+            # The URL's options are only checked when a connection is made. This one is not opened.
+            pool = self._redis.connection_pool
+            pool.connection_class(**pool.connection_kwargs)
+        except (ValueError, TypeError, redis.RedisError):
+            raise SettingsError(
+                "REDIS_URL: must be a redis://, rediss:// or unix:// URL, with only known options"
+            ) from None
 
     def load(self) -> dict[str, Mode]:
         with _translated():
@@ -36,7 +42,7 @@ class RedisStore:
 
     def save(self, name: str, mode: Mode | None) -> None:
         self.load()  # No worker would read a change to a damaged hash.
-        with _translated():
+        with _translated(unanswered=Unconfirmed):
             if mode:
                 self._redis.hset(KEY, name, mode.value)
             else:
@@ -44,10 +50,14 @@ class RedisStore:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated(unanswered: type[StoreError] = StoreError) -> Iterator[None]:
     try:
         yield
+    except (redis.ConnectionError, redis.TimeoutError) as error:
+        raise unanswered(f"Redis failed with {type(error).__name__}") from None
     except redis.RedisError as error:
+        if str(error).startswith("WRONGTYPE"):
+            raise StoreError(_DAMAGED) from None
         raise StoreError(f"Redis failed with {type(error).__name__}") from None
     except ValueError:
-        raise StoreError(f"the Redis key {KEY} is damaged; mend or delete it") from None
+        raise StoreError(_DAMAGED) from None
