@@ -2,6 +2,8 @@
 
 import typer
 
+from app.cli.demo import demo
+from app.cli.eval import evaluate
 from app.cli.model import model
 from app.cli.run import OPTIONS_END_AT_COMMAND, run
 from app.cli.serve import serve
@@ -13,6 +15,8 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(serve)
+cli.command()(demo)
+cli.command("eval")(evaluate)
 cli.command(context_settings=OPTIONS_END_AT_COMMAND)(run)
 cli.add_typer(model, name="model")
 

@@ -1,0 +1,148 @@
+"""`ffec eval`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+_ONLINE = "With --base-url"
+_DIALECTS = {"openai": "chat", "anthropic": "messages"}
+
+
+def evaluate(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            exists=True,
+            help="JSON or JSON Lines, or a folder of them: conversations, request bodies, or "
+            "transcripts of Claude Code or Codex.",
+        ),
+    ],
+    model: Annotated[
+        str | None, typer.Option(help="The model: the one that each record names, unless set.")
+    ] = None,
+    offline: Annotated[
+        bool,
+        typer.Option("--offline", help="Replay against a simulated cache. This is the default."),
+    ] = False,
+    base_url: Annotated[
+        str | None, typer.Option(help="Compare a real model's answers at this endpoint instead.")
+    ] = None,
+    api: Annotated[
+        Literal["chat", "messages", "responses", "openai", "anthropic"] | None,
+        typer.Option(
+            metavar="DIALECT",
+            help="chat (or openai), messages (or anthropic) or responses: detected unless set.",
+        ),
+    ] = None,
+    level: Annotated[
+        Literal["classic", "lossless", "standard", "max"] | None,
+        typer.Option(
+            metavar="NAME",
+            help="classic, lossless, standard or max: the level that --html shows in place and "
+            "--base-url sends. The configured one, unless set.",
+        ),
+    ] = None,
+    client_cache: Annotated[
+        Literal["auto", "agent", "none"],
+        typer.Option(
+            help="Claude's cache markers: set as agents do, or not at all. auto follows "
+            "recorded requests, and is agent otherwise."
+        ),
+    ] = "auto",
+    pause: Annotated[
+        float | None,
+        typer.Option(min=0, help="Seconds between turns: as recorded, or 0, unless set."),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, help="Stop after this many conversations: 20 with --base-url."),
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Also write a page with charts and edits.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config: Annotated[Path | None, typer.Option(help="A TOML settings file.")] = None,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Ask for streams.", rich_help_panel=_ONLINE)
+    ] = False,
+    show_responses: Annotated[
+        bool, typer.Option("--show-responses", help="Print the answers.", rich_help_panel=_ONLINE)
+    ] = False,
+    judge_model: Annotated[
+        str | None,
+        typer.Option(help="A model there that scores answers, 1 to 5.", rich_help_panel=_ONLINE),
+    ] = None,
+    max_tokens: Annotated[
+        int, typer.Option(min=1, help="The longest answer.", rich_help_panel=_ONLINE)
+    ] = 512,
+    key_env: Annotated[
+        str | None,
+        typer.Option(
+            help="The variable that holds the key: OPENAI_API_KEY or ANTHROPIC_API_KEY unless set.",
+            rich_help_panel=_ONLINE,
+        ),
+    ] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Do not ask before spending.", rich_help_panel=_ONLINE)
+    ] = False,
+) -> None:
+    """Measure what the proxy would save on your own conversations.
+
+    Example: ffec eval chats.jsonl --offline --model claude-sonnet-4-5 --html report.html
+    """
+    if base_url is None and (stream or show_responses or judge_model or key_env):
+        flags = "--stream, --show-responses, --judge-model and --key-env"
+        raise typer.BadParameter(f"{flags} need --base-url")
+    if base_url is not None and offline:
+        raise typer.BadParameter("choose one of --offline and --base-url")
+    if html and not os.access(html if html.exists() else html.parent, os.W_OK):
+        raise typer.BadParameter("its folder is missing or not writable", param_hint="--html")
+    if html and html.exists() and any(map(html.samefile, paths)):
+        raise typer.BadParameter("it would overwrite the input", param_hint="--html")
+
+    from rich.console import Console
+
+    from app.evaluation.cases import Setup
+    from app.evaluation.client import Caching
+    from app.evaluation.inputs.files import list_files
+    from app.evaluation.intake import Intake
+    from app.evaluation.job import Job, Options
+    from app.evaluation.online.pairs import Asking
+    from app.settings import SettingsError, load_settings
+    from ffec import Api, Level
+
+    try:
+        settings = load_settings(config)
+    except SettingsError as error:
+        typer.echo(f"ffec: {error}", err=True)
+        raise typer.Exit(2) from None
+    dialect = Api(_DIALECTS.get(api, api)) if api else None
+    setup = Setup(settings, model, dialect, Caching(client_cache), Level(level) if level else None)
+    options = Options(
+        base_url=None if base_url is None else _checked(base_url),
+        asking=Asking(max_tokens, stream, judge_model),
+        key_variable=key_env,
+        confirmed=yes,
+        show_responses=show_responses,
+        limit=limit,
+        pause=pause,
+        html=html,
+        json=json,
+    )
+    intake = Intake(list_files(paths), setup, Console(stderr=True, highlight=False))
+    raise typer.Exit(Job(intake, options).run())
+
+
+def _checked(base_url: str) -> str:
+    from pydantic import TypeAdapter, ValidationError
+
+    from app.config import BaseUrl
+
+    try:
+        return TypeAdapter(BaseUrl).validate_python(base_url)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise typer.BadParameter(reason, param_hint="--base-url") from None

@@ -1,0 +1,1 @@
+"""`ffec eval` and `ffec demo`: what the proxy would do to recorded conversations."""

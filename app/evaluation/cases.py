@@ -1,0 +1,65 @@
+"""The operator's own routes, policies and prices, applied to each recording as the proxy would."""
+
+from dataclasses import dataclass, replace
+
+from app.evaluation.client import Caching, Client, client_of
+from app.evaluation.recording import Problem, Recording, request_ends
+from app.prices import Model
+from app.routing import Route, Router
+from app.scorers import load_scorer
+from app.settings import Settings
+from ffec import Api, Level, Memo, Mode, Policy, Runtime, Scorer
+from ffec.tariffs import Cache, family_tariff
+
+_NO_DEADLINE_MS = 10**9
+"""A result must not depend on how fast this machine is."""
+_MEMO_BYTES = 256 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    client: Client
+    model: Model
+    policy: Policy
+    scorer: Scorer | None
+
+    @property
+    def recording(self) -> Recording:
+        return self.client.recording
+
+    def runtime(self) -> Runtime:
+        """With a memo for this conversation alone, so that memory does not grow with the input."""
+        return Runtime(self.scorer, Memo(_MEMO_BYTES), lambda _: self.model.tariff)
+
+
+class Setup:
+    def __init__(
+        self,
+        settings: Settings,
+        model: str | None = None,
+        api: Api | None = None,
+        caching: Caching = Caching.AUTO,
+        level: Level | None = None,
+    ) -> None:
+        self._router = Router(settings)
+        self._model, self._api, self._caching, self._level = model, api, caching, level
+        names = {route.scorer for route in self._router.routes.values()}
+        self._scorers = {name: load_scorer(name, settings) for name in names}
+
+    def route(self, model: str) -> Route:
+        claude = family_tariff(model).cache is Cache.MARKERS
+        messages = self._api is Api.MESSAGES if self._api else claude
+        return self._router.by_model(model, "anthropic" if messages else "openai")
+
+    def case(self, recording: Recording) -> Case | Problem:
+        name = self._model or recording.model
+        if not name:
+            return Problem(recording.place, "it names no model; choose one with --model")
+        route = self.route(name)
+        model = route.prices.model(name)
+        client = client_of(recording, name, model.tariff.cache, self._api, self._caching)
+        if not request_ends(client.recording.history):
+            return Problem(recording.place, "it has no text to send")
+        level = self._level or route.policy.level
+        policy = replace(route.policy, mode=Mode.LIVE, level=level, deadline_ms=_NO_DEADLINE_MS)
+        return Case(client, model, policy, self._scorers[route.scorer])

@@ -1,0 +1,109 @@
+"""The client that is taken to have sent a recording: its model, dialect and cache markers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from app.evaluation import markers
+from app.evaluation.recording import (
+    OPENING_ROLES,
+    Json,
+    Recording,
+    encode,
+    history_key,
+    objects,
+    request_ends,
+)
+from app.evaluation.translation import translate
+from ffec import Api
+from ffec.tariffs import Cache, family_tariff
+
+_MOVING = 3
+"""A marker on one of this many newest messages is taken to follow the end of the conversation."""
+
+
+class Caching(StrEnum):
+    AUTO = "auto"
+    AGENT = "agent"
+    NONE = "none"
+
+
+class Marking(StrEnum):
+    AUTOMATIC = "automatic"
+    """The provider needs no markers."""
+    ASSUMED = "assumed"
+    RECORDED = "recorded"
+    NONE = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    recording: Recording
+    marking: Marking
+    newest: Json | None = None
+    """The marker that it puts on each request's last message."""
+
+    def request(self, length: int) -> Json:
+        *history, last = self.recording.history[:length]
+        history.append(markers.marked(last, self.newest) if self.newest else last)
+        return self.recording.envelope | {history_key(self.recording.api): history}
+
+    def requests(self) -> Iterator[bytes]:
+        return (encode(self.request(length)) for length in request_ends(self.recording.history))
+
+
+def client_of(
+    recording: Recording, model: str, cache: Cache, api: Api | None, caching: Caching
+) -> Client:
+    """Without `api`, a conversation goes to Claude in Claude's own dialect."""
+    needs_markers = cache is Cache.MARKERS
+    as_sent = recording.captured and family_tariff(recording.model).cache is Cache.MARKERS
+    found = _markers(recording)
+    if caching is Caching.AUTO and as_sent and not found:
+        caching = Caching.NONE
+    api = api or (Api.MESSAGES if needs_markers and not as_sent else recording.api)
+    recorded = caching is Caching.AUTO and bool(found) and api is recording.api
+    recording = translate(recording, api)
+    recording = replace(recording, envelope=recording.envelope | {"model": model})
+    if not needs_markers:
+        return Client(_without_markers(recording), Marking.AUTOMATIC)
+    if recorded:
+        return _as_recorded(recording)
+    if caching is Caching.NONE:
+        return Client(_without_markers(recording), Marking.NONE)
+    return _as_agents_do(_without_markers(recording))
+
+
+def _markers(recording: Recording) -> list[Json]:
+    envelope = recording.envelope
+    holders = [envelope, *objects(envelope.get("tools")), *objects(envelope.get("system"))]
+    return [mark for item in holders + recording.history for mark in markers.markers_of(item)]
+
+
+def _without_markers(recording: Recording) -> Recording:
+    envelope = markers.unmarked(recording.envelope)
+    for name in "tools", "system":
+        if isinstance(envelope.get(name), list):
+            envelope[name] = [markers.unmarked(item) for item in objects(envelope[name])]
+    history = [markers.unmarked(item) for item in recording.history]
+    return replace(recording, envelope=envelope, history=history)
+
+
+def _as_recorded(recording: Recording) -> Client:
+    history = recording.history
+    fixed = max(len(history) - _MOVING, int(history[0].get("role") in OPENING_ROLES))
+    moving = [mark for item in history[fixed:] for mark in markers.markers_of(item)]
+    history = [*history[:fixed], *map(markers.unmarked, history[fixed:])]
+    newest = moving[-1] if moving else None
+    return Client(replace(recording, history=history), Marking.RECORDED, newest)
+
+
+def _as_agents_do(recording: Recording) -> Client:
+    mark = markers.marker(recording.long_cache)
+    envelope, history = dict(recording.envelope), list(recording.history)
+    if envelope.get("system"):
+        system = markers.marked({"content": envelope["system"]}, mark)
+        envelope["system"] = system["content"]
+    elif history and history[0].get("role") in OPENING_ROLES:
+        history[0] = markers.marked(history[0], mark)
+    return Client(replace(recording, envelope=envelope, history=history), Marking.ASSUMED, mark)

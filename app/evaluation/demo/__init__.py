@@ -1,0 +1,1 @@
+"""Made-up conversations, played through the real proxy."""

@@ -1,0 +1,86 @@
+"""Plays each sample twice over HTTP: straight to the provider, and through the real proxy."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+
+import httpx
+import uvicorn
+
+from app.evaluation.client import Client, client_of
+from app.evaluation.demo.provider import Provider, running_provider
+from app.evaluation.demo.samples import Sample, samples
+from app.evaluation.offline.bills import Bill, bill_of
+from app.evaluation.offline.prompt import Prompt
+from app.evaluation.online.endpoint import url_of
+from app.prices import Model, Prices
+from app.server import create_app
+from app.settings import Settings
+
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    bill: Bill
+    last: Prompt
+    """What the provider read in the last turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    sample: Sample
+    turns: int
+    direct: Side
+    proxied: Side
+
+
+def play_samples() -> list[Played]:
+    prices, played = Prices(), []
+    with (
+        running_provider() as provider,
+        _running_proxy(provider.url) as proxy,
+        httpx.Client(timeout=_PATIENCE_SECONDS, trust_env=False) as http,
+    ):
+        for sample in samples():
+            model = prices.model(sample.model)
+            cache = model.tariff.cache
+            client = client_of(sample.recording, sample.model, cache, None, sample.caching)
+            sides = [_play(client, model, provider, http, url) for url in (provider.url, proxy)]
+            played.append(Played(sample, len(provider.usages), *sides))
+    return played
+
+
+def _play(client: Client, model: Model, provider: Provider, http: httpx.Client, url: str) -> Side:
+    provider.begin(model.tariff)
+    headers = {"content-type": "application/json"}
+    for body in client.requests():
+        target = url_of(f"{url}/v1", client.recording.api)
+        http.post(target, content=body, headers=headers).raise_for_status()
+    return Side(sum((bill_of(usage, model) for usage in provider.usages), Bill()), provider.last)
+
+
+@contextmanager
+def _running_proxy(upstream: str) -> Iterator[str]:
+    """With the default settings: nothing of the user's environment or files reaches it."""
+    with TemporaryDirectory() as state, socket.create_server(("127.0.0.1", 0)) as listener:
+        settings = {
+            "mode": "live",
+            "openai_upstream_url": f"{upstream}/v1",
+            "anthropic_upstream_url": upstream,
+            "state_dir": state,
+            "deadline_ms": 1_000 * _PATIENCE_SECONDS,
+        }
+        app = create_app(Settings.model_validate(settings))
+        server = uvicorn.Server(uvicorn.Config(app, ws="none", log_config=None, access_log=False))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield url  # The socket already listens, so an early request just waits.
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -1,0 +1,92 @@
+"""The demo's bills, and one tool result before and after."""
+
+import json
+
+from rich.console import Console
+from rich.panel import Panel
+from rich.text import Text
+
+from app.evaluation.demo.play import Played
+from app.evaluation.offline.bills import Bill, percent_saved
+from app.evaluation.recording import Json
+from app.evaluation.reports.findings import bill_json
+from app.evaluation.reports.terminal import table
+from app.evaluation.reports.text import dollars, percent, plain
+from ffec.tokens import estimate_tokens
+
+_NOTICE = (
+    "The samples are made up, the provider is simulated, and only input is billed. The proxy is "
+    "the real one, at its default level. Your savings will differ."
+)
+_SHOWN_LINES = 9
+
+
+def show(played: list[Played], as_json: bool) -> None:
+    found = _figures(played)
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    console = Console(highlight=False)
+    for side, colour in ("before", "red"), ("after", "green"):
+        text = found["example"][side]
+        title = f"A tool result, {side}: {estimate_tokens(text):,} tokens"
+        console.print(Panel(_excerpt(text), title=title, title_align="left", border_style=colour))
+    bills = table("sample", "turns", "without", "with ffec", "saved")
+    for row in found["samples"]:
+        name = Text.assemble(row["name"], (f"\n  {row['model']}, {row['client']}", "dim"))
+        bills.add_row(name, str(row["turns"]), *_cells(row))
+    bills.add_section()
+    bills.add_row("Input bill", "", *_cells(found), style="bold green")
+    console.print(bills)
+    console.print(_NOTICE)
+    console.print("Measure your own: [bold]ffec eval FILE --offline --model MODEL[/]")
+
+
+def _figures(played: list[Played]) -> Json:
+    rows = [
+        {
+            "name": each.sample.name,
+            "model": each.sample.model,
+            "client": each.sample.client,
+            "turns": each.turns,
+            **_compared([each]),
+        }
+        for each in played
+    ]
+    return {"samples": rows, **_compared(played), "example": _example(played), "note": _NOTICE}
+
+
+def _compared(played: list[Played]) -> Json:
+    direct = sum((each.direct.bill for each in played), Bill())
+    proxied = sum((each.proxied.bill for each in played), Bill())
+    return {
+        "direct": bill_json(direct, priced=True),
+        "proxied": bill_json(proxied, priced=True),
+        "saved_percent": round(percent_saved(direct.usd, proxied.usd), 2),
+    }
+
+
+def _example(played: list[Played]) -> Json:
+    """The first text that reached the provider shorter."""
+    pairs = (
+        pair
+        for each in played
+        for pair in zip(each.direct.last.blocks, each.proxied.last.blocks, strict=True)
+    )
+    before, after = next((old.text, new.text) for old, new in pairs if old.text != new.text)
+    return {"before": before, "after": after}
+
+
+def _cells(row: Json) -> list[str]:
+    bills = row["direct"]["usd"], row["proxied"]["usd"]
+    return [*map(dollars, bills), percent(row["saved_percent"])]
+
+
+def _excerpt(text: str) -> Text:
+    lines = text.rstrip().split("\n")
+    shown = [plain(line) for line in lines[:_SHOWN_LINES]]
+    if len(lines) > _SHOWN_LINES:
+        shown.append(Text(f"… and {len(lines) - _SHOWN_LINES} more lines", "dim"))
+    excerpt = Text("\n").join(shown)
+    excerpt.no_wrap, excerpt.overflow = True, "ellipsis"
+    return excerpt

@@ -1,0 +1,41 @@
+"""The made-up conversations, and the client that sends each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.evaluation.client import Caching
+from app.evaluation.demo.agents import coding_run, support_run
+from app.evaluation.demo.chat import long_chat
+from app.evaluation.recording import Json, Recording, encode
+from ffec import Api
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    model: str
+    client: str
+    caching: Caching
+    conversation: Json
+
+    @property
+    def recording(self) -> Recording:
+        envelope = {k: v for k, v in self.conversation.items() if k != "messages"}
+        return Recording(self.name, Api.CHAT, self.conversation["messages"], envelope)
+
+
+def samples() -> list[Sample]:
+    claude = "claude-sonnet-4-5"
+    return [
+        Sample("Coding agent with logs", claude, "already caching", Caching.AGENT, coding_run()),
+        Sample(
+            "Support agent with JSON", "gpt-5.5", "already caching", Caching.AUTO, support_run()
+        ),
+        Sample("Long chat", claude, "no cache markers", Caching.NONE, long_chat()),
+    ]
+
+
+def save(path: Path) -> None:
+    with path.open("xb") as file:
+        for sample in samples():
+            file.write(encode({"id": f"made up: {sample.name}", **sample.conversation}) + b"\n")

@@ -1,0 +1,115 @@
+"""Conversations and request bodies, in any of the three dialects."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from app.evaluation.inputs.values import Value
+from app.evaluation.markers import unmarked
+from app.evaluation.recording import (
+    Json,
+    Problem,
+    Recording,
+    is_answer,
+    mapping,
+    objects,
+    parts,
+    request_ends,
+    string,
+)
+from ffec import Api
+
+_WRAPPERS = "body", "params", "request"
+"""Where batch files and request logs keep the body."""
+_ITEM_ENDINGS = "_call", "_output", "reasoning"
+_RESPONSES_PARTS = frozenset({"input_text", "output_text", "input_image"})
+_MESSAGES_PARTS = frozenset({"tool_use", "tool_result", "thinking", "image", "document"})
+_OPEN_CONVERSATIONS = 32
+
+
+def is_message(data: Any) -> bool:
+    if not isinstance(data, dict) or "messages" in data:
+        return False
+    return isinstance(data.get("role"), str) or string(data.get("type")).endswith(_ITEM_ENDINGS)
+
+
+def read(value: Value) -> Iterator[Recording | Problem]:
+    record = value.data if isinstance(value.data, dict) else {"messages": value.data}
+    if "count_tokens" in string(record.get("path") or record.get("url")):
+        return  # Counting is free.
+    wrapped = (mapping(record.get(name)) for name in _WRAPPERS)
+    body = next((b for b in (record, *wrapped) if "messages" in b or "input" in b), {})
+    key = "messages" if "messages" in body else "input"
+    history = body.get(key)
+    if key == "input" and isinstance(history, str) and "model" in body:
+        history = [{"role": "user", "content": history}]
+    if fault := _fault(history):
+        yield Problem(value.place, fault)
+        return
+    history = objects(history)
+    envelope = {name: item for name, item in body.items() if name != key}
+    title = record.get("id") or record.get("custom_id")
+    yield Recording(
+        value.place,
+        Api.RESPONSES if key == "input" else _dialect(history, envelope),
+        history,
+        envelope,
+        title=str(title)[:120] if isinstance(title, str | int) else "",
+        captured="model" in body and not is_answer(history[-1]),
+    )
+
+
+def _fault(history: object) -> str | None:
+    if not isinstance(history, list):
+        return 'it has no list of "messages" or "input"'
+    for number, item in enumerate(history, 1):
+        if not (string(mapping(item).get("role")) or string(mapping(item).get("type"))):
+            return f'its message {number} is not an object with a "role"'
+        if item.get("role") and not isinstance(item.get("content"), str | list | None):
+            return f'the "content" of its message {number} is neither text nor a list'
+    return None if request_ends(history) else 'it has no message with the role "user"'
+
+
+def _dialect(history: list[Json], envelope: Json) -> Api:
+    """Plain text reads the same in all three, and counts as Chat."""
+    blocks = {string(part.get("type")) for item in history for part in parts(item.get("content"))}
+    if any(item.get("tool_calls") or item.get("role") == "tool" for item in history):
+        return Api.CHAT
+    if blocks & _RESPONSES_PARTS or any("role" not in item for item in history):
+        return Api.RESPONSES
+    schemas = any("input_schema" in tool for tool in objects(envelope.get("tools")))
+    native = string(envelope.get("model")).startswith("claude") and history[0]["role"] == "user"
+    if blocks & _MESSAGES_PARTS or schemas or "system" in envelope or native:
+        return Api.MESSAGES
+    return Api.CHAT
+
+
+def latest_requests(found: Iterable[Recording | Problem]) -> Iterator[Recording | Problem]:
+    """A log holds each conversation once a turn. Its last request stands for all of them."""
+    waiting: list[Recording] = []
+    for item in found:
+        if isinstance(item, Problem) or not item.captured:
+            yield item
+            continue
+        earlier = next((i for i, old in enumerate(waiting) if _continues(item, old)), None)
+        if earlier is not None:
+            del waiting[earlier]
+        waiting.append(item)
+        if len(waiting) > _OPEN_CONVERSATIONS:
+            yield waiting.pop(0)
+    yield from waiting
+
+
+def _continues(new: Recording, old: Recording) -> bool:
+    return (
+        new.model == old.model
+        and len(new.history) > len(old.history)
+        and all(map(_same, old.history, new.history))
+    )
+
+
+def _same(first: Json, second: Json) -> bool:
+    """Clients move their markers, and turn a string into a block to carry one."""
+    first, second = unmarked(first), unmarked(second)
+    return first | {"content": parts(first.get("content"))} == second | {
+        "content": parts(second.get("content"))
+    }

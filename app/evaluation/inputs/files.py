@@ -1,0 +1,70 @@
+"""Files and folders, as a stream of recordings and of problems."""
+
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from io import TextIOWrapper
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from app.evaluation.inputs import bodies, claude_code, codex
+from app.evaluation.inputs.values import Value, read_values
+from app.evaluation.recording import Problem, Recording
+
+_PACKED: dict[str, Callable[[BinaryIO], Any]] = {".gz": gzip.open, ".xz": lzma.open}
+_ENDINGS = tuple(
+    kind + packed for kind in (".json", ".jsonl", ".ndjson") for packed in ("", *_PACKED)
+)
+
+
+def list_files(paths: Iterable[Path]) -> list[Path]:
+    """A folder gives its JSON files at any depth, but not the hidden ones."""
+    files = []
+    for path in paths:
+        inside = (
+            file
+            for file in path.rglob("*")
+            if file.name.lower().endswith(_ENDINGS)
+            and file.is_file()
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        )
+        files += sorted(inside) if path.is_dir() else [path]
+    return list(dict.fromkeys(files))
+
+
+def read_files(
+    files: Iterable[Path], watch: Callable[[BinaryIO], BinaryIO] = lambda file: file
+) -> Iterator[Recording | Problem]:
+    """`watch` may wrap each open file, to follow the progress."""
+    return bodies.latest_requests(chain.from_iterable(_read(path, watch) for path in files))
+
+
+def _read(path: Path, watch: Callable[[BinaryIO], BinaryIO]) -> Iterator[Recording | Problem]:
+    unpack = _PACKED.get(path.suffix.lower())
+    try:
+        with path.open("rb") as file:
+            source = unpack(watch(file)) if unpack else watch(file)
+            text = TextIOWrapper(source, "utf-8-sig", "surrogateescape")
+            yield from _recordings(read_values(text, str(path), bodies.is_message))
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        yield Problem(str(path), f"it cannot be read: {getattr(error, 'strerror', 0) or error}")
+
+
+def _recordings(values: Iterator[Value | Problem]) -> Iterator[Recording | Problem]:
+    """A transcript is told by its first entry, and takes the rest of the file."""
+    loose: list[Value] = []
+    for value in values:
+        if isinstance(value, Problem):
+            yield value
+        elif codex.is_entry(value.data):
+            yield from codex.read(chain([value], values))
+        elif claude_code.is_entry(value.data):
+            yield from claude_code.read(chain([value], values))
+        elif bodies.is_message(value.data):
+            loose.append(value)
+        else:
+            yield from bodies.read(value)
+    if loose:
+        yield from bodies.read(Value(loose[0].place, [value.data for value in loose]))

@@ -1,0 +1,1 @@
+"""Replays recordings against a model of the provider's cache."""

@@ -1,0 +1,38 @@
+"""Input bills, and how they add up. Output is left out: the answers are recorded."""
+
+from dataclasses import dataclass
+
+from app.prices import Model
+from ffec.savings import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    tokens: int = 0
+    cached_tokens: int = 0
+    written_tokens: int = 0
+    weighted_tokens: float = 0.0
+    """The cost in plain input tokens, which needs no price."""
+    usd: float = 0.0
+
+    def __add__(self, other: "Bill") -> "Bill":
+        return Bill(
+            self.tokens + other.tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.written_tokens + other.written_tokens,
+            self.weighted_tokens + other.weighted_tokens,
+            self.usd + other.usd,
+        )
+
+    def cost(self, priced: bool) -> float:
+        return self.usd if priced else self.weighted_tokens
+
+
+def bill_of(usage: Usage, model: Model) -> Bill:
+    weighted = usage.cost(model.tariff)
+    usd = weighted * model.rates(usage.input)[0]
+    return Bill(usage.input, usage.read, usage.written, weighted, usd)
+
+
+def percent_saved(before: float, after: float) -> float:
+    return 100 * (before - after) / before if before else 0.0

@@ -1,0 +1,95 @@
+"""Running totals over replays. They keep nothing that grows with the number of conversations."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from app.evaluation.client import Marking
+from app.evaluation.offline.bills import Bill, percent_saved
+from app.evaluation.offline.replay import Replay
+from ffec import Level
+from ffec.savings import Savings
+
+GENTLEST_FIRST = Level.LOSSLESS, Level.STANDARD, Level.MAX, Level.CLASSIC
+WORTH_POINTS = 2.0
+"""A harsher level, or the proxy at all, must save this much more of the bill to be recommended."""
+_NOISE_POINTS = 0.05
+
+
+@dataclass(slots=True)
+class LevelTotal:
+    turns: list[Bill] = field(default_factory=list)
+    """Every conversation's first turn, every second turn, and so on."""
+    after_arrival: Bill = field(default_factory=Bill)
+    after_frontier: Bill = field(default_factory=Bill)
+    worst: tuple[float, str] | None = None
+    """Its percentage saved, and its name."""
+    dearer: int = 0
+    failures: int = 0
+
+    @property
+    def bill(self) -> Bill:
+        return sum(self.turns, Bill())
+
+
+@dataclass(slots=True)
+class Summary:
+    conversations: int = 0
+    requests: int = 0
+    models: Counter[str] = field(default_factory=Counter)
+    unpriced: set[str] = field(default_factory=set)
+    marking: Counter[Marking] = field(default_factory=Counter)
+    padded: int = 0
+    direct: LevelTotal = field(default_factory=LevelTotal)
+    levels: dict[Level, LevelTotal] = field(
+        default_factory=lambda: {level: LevelTotal() for level in Level}
+    )
+
+    def add(self, replay: Replay) -> None:
+        recording = replay.case.recording
+        self.conversations += 1
+        self.requests += len(replay.direct)
+        self.models[recording.model] += 1
+        self.marking[replay.case.client.marking] += 1
+        self.padded += recording.unrecorded_tokens > 0
+        if not replay.priced:
+            self.unpriced.add(recording.model)
+        self.direct.turns = _added(self.direct.turns, replay.direct)
+        for level, run in replay.runs.items():
+            total, saved = self.levels[level], replay.saved(level)
+            total.turns = _added(total.turns, run.turns)
+            total.after_arrival += run.after_arrival
+            total.after_frontier += run.after_frontier
+            total.dearer += saved < -_NOISE_POINTS
+            total.failures += run.failures
+            if total.worst is None or saved < total.worst[0]:
+                total.worst = saved, recording.name
+
+    @property
+    def priced(self) -> bool:
+        """Otherwise every cost is in plain input tokens."""
+        return not self.unpriced
+
+    def saved(self, level: Level) -> float:
+        bills = self.direct.bill, self.levels[level].bill
+        return percent_saved(*(bill.cost(self.priced) for bill in bills))
+
+    def tokens_saved(self, level: Level) -> float:
+        return percent_saved(self.direct.bill.tokens, self.levels[level].bill.tokens)
+
+    def causes(self, level: Level) -> Savings:
+        """In points of the direct bill. They add up to `saved`."""
+        total, direct = self.levels[level], self.direct.bill.cost(self.priced)
+        steps = total.after_arrival, total.after_frontier, total.bill
+        first, second, third = (percent_saved(direct, step.cost(self.priced)) for step in steps)
+        return Savings(first, second - first, third - second)
+
+    def recommended(self) -> Level | None:
+        best = max(map(self.saved, Level))
+        if best < WORTH_POINTS:
+            return None
+        return next(level for level in GENTLEST_FIRST if best - self.saved(level) < WORTH_POINTS)
+
+
+def _added(totals: list[Bill], turns: list[Bill]) -> list[Bill]:
+    return [old + new for old, new in zip_longest(totals, turns, fillvalue=Bill())]

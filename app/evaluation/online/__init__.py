@@ -1,0 +1,1 @@
+"""Asks a real model with and without our edits, and compares its answers."""

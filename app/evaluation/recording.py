@@ -1,0 +1,100 @@
+"""One recorded conversation, and the requests that it was made of."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ffec import Api
+
+Json = dict[str, Any]
+
+OPENING_ROLES = "system", "developer"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A record that was skipped. `place` is its file and line."""
+
+    place: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    place: str
+    api: Api
+    history: list[Json]
+    envelope: Json
+    """The rest of the request: model, tools, system text and parameters."""
+    title: str = ""
+    captured: bool = False
+    """It is a request as it was sent, so the absence of cache markers means something."""
+    times: tuple[float, ...] = ()
+    """When each request was sent, in seconds, if that is known."""
+    unrecorded_tokens: int = 0
+    """System text and tool schemas that were billed, but are not in the file."""
+    long_cache: bool = False
+    """The client pays for the one-hour cache."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.place} ({self.title})" if self.title else self.place
+
+    @property
+    def model(self) -> str:
+        return string(self.envelope.get("model"))
+
+
+def history_key(api: Api) -> str:
+    return "input" if api is Api.RESPONSES else "messages"
+
+
+def is_answer(item: Json) -> bool:
+    kind = string(item.get("type"))
+    return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+
+
+def request_ends(history: list[Json]) -> list[int]:
+    """The length of each request: one ended before every answer, and one may await its own."""
+    ends = []
+    asked = False
+    for index, item in enumerate(history):
+        if is_answer(item):
+            ends += [index] * asked
+            asked = False
+        else:
+            output = string(item.get("type")).endswith("_output")
+            asked |= output or item.get("role") in ("user", "tool", "function")
+    return ends + [len(history)] * asked
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def mapping(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def parts(content: object) -> list[Json]:
+    """Content as a list of blocks. A bare string is one text block."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    return objects(content)
+
+
+def text_of(content: object) -> str:
+    return "\n".join(filter(None, (string(part.get("text")) for part in parts(content))))
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def encode(value: object) -> bytes:
+    """As clients write it. Half an emoji becomes the JSON escape that it came from."""
+    return compact(value).encode(errors="backslashreplace")

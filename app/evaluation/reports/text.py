@@ -1,0 +1,39 @@
+"""Text from a recording or an endpoint, made safe to show, and numbers made easy to read."""
+
+import html
+import re
+
+from rich.text import Text
+
+_ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Control codes, overrides of the writing direction, and halves of a character."""
+
+
+def visible(text: str) -> str:
+    lines = text.replace("\r\n", "\n")
+    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), lines)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """For the terminal. Rich looks for no markup in a `Text`."""
+    return Text(visible(text), style)
+
+
+def escaped(text: str) -> str:
+    return html.escape(visible(text))
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def cost(amount: float, priced: bool) -> str:
+    return dollars(amount) if priced else f"{amount:,.0f}"
+
+
+def percent(points: float) -> str:
+    return f"{round(points, 1) + 0.0:.1f}%"  # Adding zero turns -0.0 into 0.0.
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
