@@ -4,6 +4,7 @@ import typer
 
 from app.cli.demo import demo
 from app.cli.eval import evaluate
+from app.cli.explain import explain
 from app.cli.model import model
 from app.cli.run import OPTIONS_END_AT_COMMAND, run
 from app.cli.serve import serve
@@ -17,6 +18,7 @@ cli = typer.Typer(
 cli.command()(serve)
 cli.command()(demo)
 cli.command("eval")(evaluate)
+cli.command()(explain)
 cli.command(context_settings=OPTIONS_END_AT_COMMAND)(run)
 cli.add_typer(model, name="model")
 

@@ -1,0 +1,44 @@
+"""The one request in a file, read as `ffec eval` reads its many."""
+
+import json
+from dataclasses import dataclass
+from io import TextIOWrapper
+from itertools import islice
+from typing import BinaryIO
+
+from app.evaluation.inputs import bodies
+from app.evaluation.inputs.values import read_values
+from app.evaluation.recording import Problem, history_key
+from app.explanation import ExplainError
+from ffec import Api
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    body: bytes
+    """Compact, as clients send it, so that the layout of the file changes no count."""
+    api: Api
+    model: str
+
+
+def read_request(file: BinaryIO, name: str, api: Api | None, model: str | None) -> Request:
+    text = TextIOWrapper(file, "utf-8-sig", "surrogateescape")
+    values = list(islice(read_values(text, name, bodies.is_message), 2))
+    if not values:
+        raise ExplainError(f"{name} is empty")
+    first, last = values[0], values[-1]
+    if isinstance(first, Problem):
+        raise ExplainError(f"{first.place}: {first.reason}")
+    if last is not first:
+        raise ExplainError(
+            f"{last.place}: more follows the first request. Give one, as in "
+            "`tail -n 1 FILE | ffec explain`, or give them all to `ffec eval`."
+        )
+    found = next(bodies.read(first), Problem(first.place, "it only counts tokens"))
+    if isinstance(found, Problem):
+        raise ExplainError(f"{found.place}: {found.reason}")
+    api, model = api or found.api, model or found.model
+    body = {**found.envelope, "model": model, history_key(api): found.history}
+    compact = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+    # A lone surrogate goes back to being the JSON escape that it came from.
+    return Request(compact.encode(errors="backslashreplace"), api, model)
