@@ -1,7 +1,4 @@
-"""Where a command's requests would have gone, and what makes them pass through the proxy.
-
-A credential reaches only the upstream that the command would have sent it to.
-"""
+"""Where a command's requests would have gone, and what makes them pass through the proxy."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +11,11 @@ from app.launch import LaunchError, codex
 from app.settings import PROVIDERS, Settings
 
 _HOST = "127.0.0.1"
+_BASE_URLS = {
+    # LiteLLM reads the second only without the first, so ours would divert its key to OpenAI.
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "anthropic": ("ANTHROPIC_BASE_URL",),
+}
 _NO_PROXY = "no_proxy", "NO_PROXY"
 
 
@@ -31,11 +33,12 @@ def plan(
 ) -> Plan:
     address = f"http://{_HOST}:{port}"
     upstreams = {
-        provider: _already_set(environment, f"{provider.upper()}_BASE_URL")
-        or settings.upstream(provider)
-        for provider in PROVIDERS
+        provider: _already_set(environment, names) or settings.upstream(provider)
+        for provider, names in _BASE_URLS.items()
     }
     added = {"OPENAI_BASE_URL": f"{address}/v1", "ANTHROPIC_BASE_URL": address}
+    if environment.get("OPENAI_API_BASE", "").rstrip("/") == upstreams["openai"]:
+        added["OPENAI_API_BASE"] = added["OPENAI_BASE_URL"]
     added |= _around_http_proxies(environment)
     if urlsplit(upstreams["anthropic"]).hostname == urlsplit(PROVIDERS["anthropic"]).hostname:
         # Older Claude Code turns tool search off behind a base URL, and sends every schema.
@@ -50,12 +53,13 @@ def plan(
         if provider.url:
             upstreams["openai"] = _checked(provider.url, f"Codex's {provider.key}")
             # The programs that Codex runs must not send their OpenAI key to Codex's provider.
-            del added["OPENAI_BASE_URL"]
+            added = {name: url for name, url in added.items() if name not in _BASE_URLS["openai"]}
     return Plan(list(command), {**environment, **added}, upstreams, warning)
 
 
-def _already_set(environment: Mapping[str, str], name: str) -> str | None:
-    return _checked(environment[name], name) if environment.get(name) else None
+def _already_set(environment: Mapping[str, str], names: Sequence[str]) -> str | None:
+    given = (_checked(environment[name], name) for name in names if environment.get(name))
+    return next(given, None)
 
 
 def _checked(url: str, origin: str) -> str:
