@@ -1,7 +1,9 @@
 """`ffec explain`."""
 
 import json
+import sys
 from dataclasses import asdict
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -57,6 +59,8 @@ def explain(
     if as_json:
         typer.echo(json.dumps(asdict(explanation), indent=2))
         return
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(soft_wrap=True)
     for text in terminal.lines(explanation, full):
         console.print(text)

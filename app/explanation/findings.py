@@ -132,7 +132,7 @@ def _findings(trace: Trace, report: Report, policy: Policy) -> list[Finding]:
             Finding(
                 index,
                 Role.TOOL if message.results and not message.texts else message.role,
-                list(dict.fromkeys(tool_names[id_] for id_ in ids if id_ in tool_names)),
+                list(dict.fromkeys(tool_names[id_] for id_ in ids if tool_names.get(id_))),
                 message.tokens,
                 message.tokens - removed,
                 edits[index],

@@ -39,9 +39,9 @@ def lines(explanation: Explanation, full: bool) -> Iterator[Text]:
     for finding in explanation.messages:
         if finding.index and not explanation.frontier_off:
             if finding.index == report.frontier:
-                yield Text("──── frontier ────", "cyan")
+                yield Text("---- frontier ----", "cyan")
             elif finding.index == report.applied_frontier:
-                yield Text("──── applied up to here ────", "cyan")
+                yield Text("---- applied up to here ----", "cyan")
         yield from _message(finding, full)
     yield Text()
     yield from _frontier(explanation)
@@ -67,7 +67,7 @@ def _message(finding: Finding, full: bool) -> Iterator[Text]:
 
 
 def _change(before: int, after: int) -> str:
-    return f"{before:,} tokens" if before == after else f"{before:,} → {after:,} tokens"
+    return f"{before:,} tokens" if before == after else f"{before:,} -> {after:,} tokens"
 
 
 def _words(edit: Edit, full: bool) -> Iterator[Text]:
@@ -98,7 +98,7 @@ def _piece(piece: Piece, full: bool) -> Iterator[Text]:
     def shown(line: str) -> Text:
         line = line.removesuffix("\n")
         if not full and len(line) > _LONGEST_LINE:
-            line = f"{line[:_LONGEST_LINE]}… {len(line) - _LONGEST_LINE:,} more characters"
+            line = f"{line[:_LONGEST_LINE]}... {len(line) - _LONGEST_LINE:,} more characters"
         return Text(f"{_INDENT}{sign} {visible(line)}", style)
 
     every = lines_of(piece.text)
@@ -107,12 +107,12 @@ def _piece(piece: Piece, full: bool) -> Iterator[Text]:
         yield from map(shown, every)
     else:
         yield from map(shown, every[:_EDGE_LINES])
-        yield Text(f"{_INDENT}{sign} … {hidden:,} more lines", style)
+        yield Text(f"{_INDENT}{sign} ... {hidden:,} more lines", style)
         yield from map(shown, every[-_EDGE_LINES:])
 
 
 def _more(count: int, things: str) -> Text:
-    return Text(f"{_INDENT}  … {count:,} more {things}; --full shows them", "dim")
+    return Text(f"{_INDENT}  ... {count:,} more {things}; --full shows them", "dim")
 
 
 def _frontier(explanation: Explanation) -> Iterator[Text]:

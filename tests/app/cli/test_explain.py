@@ -57,7 +57,7 @@ def test_a_long_diff_is_abridged_unless_asked_for_in_full():
 
 def test_prose_behind_the_frontier_shows_its_dropped_words():
     text = shown(request(chat(6, 6)))
-    behind, ahead = text.split("──── frontier ────")
+    behind, ahead = text.split("---- frontier ----")
     assert "frontier: prose" in behind
     assert "[-" in behind
     assert "the frontier has not reached it" in ahead
@@ -100,6 +100,11 @@ def test_the_requests_text_stays_text():
     text = shown(request(agent_run(*steps), model=hostile + "\ud800"), "--full")
     assert text.count(r"[/bold] :smile: \x1b]0;title\x07 \x9b2J \u202e") >= 4
     assert not set(text) & set("\x1b\x07\x9b\u202e")
+
+
+def test_a_terminal_without_unicode_gets_escapes():
+    body = json.dumps(request([user("Hello")], model="café"))
+    assert CliRunner("ascii").invoke(cli, ["explain"], input=body).stdout.startswith(r"caf\xe9")
 
 
 @pytest.mark.parametrize(
