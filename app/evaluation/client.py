@@ -81,10 +81,7 @@ def _markers(recording: Recording) -> list[Json]:
 
 
 def _without_markers(recording: Recording) -> Recording:
-    envelope = markers.unmarked(recording.envelope)
-    for name in "tools", "system":
-        if isinstance(envelope.get(name), list):
-            envelope[name] = [markers.unmarked(item) for item in objects(envelope[name])]
+    envelope = markers.unmarked_envelope(recording.envelope)
     history = [markers.unmarked(item) for item in recording.history]
     return replace(recording, envelope=envelope, history=history)
 

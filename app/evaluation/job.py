@@ -14,7 +14,6 @@ from tempfile import TemporaryFile
 from typing import IO
 
 import httpx
-from rich.console import Console
 from rich.prompt import Confirm
 
 from app.evaluation.cases import Case
@@ -76,7 +75,7 @@ class Job:
                         self._replay(islice(cases, self.options.limit), edits)
                 if self.options.base_url and pairs:
                     self._compare(pairs, self.options.base_url)
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, EOFError):
                 self.interrupted, self.stopped = True, "interrupted"
             except EndpointDown as error:
                 self.stopped = str(error)
@@ -132,7 +131,7 @@ class Job:
         return keys, targets
 
     def _report(self, edits: IO[str]) -> int:
-        options, console = self.options, Console(highlight=False)
+        options, console = self.options, terminal.screen()
         found = self._online_json() if options.base_url else self._offline_json()
         if options.json:
             print(json.dumps(found | self._shared_json(), indent=2))

@@ -23,6 +23,11 @@ def unmarked(item: Json) -> Json:
     return bare
 
 
+def unmarked_envelope(envelope: Json) -> Json:
+    lists = (name for name in ("tools", "system") if isinstance(envelope.get(name), list))
+    return unmarked(envelope) | {name: [*map(unmarked, objects(envelope[name]))] for name in lists}
+
+
 def marked(message: Json, mark: Json) -> Json:
     """With the marker on its last block."""
     blocks = parts(message.get("content"))

@@ -2,7 +2,6 @@
 
 import json
 
-from rich.console import Console
 from rich.panel import Panel
 from rich.text import Text
 
@@ -10,7 +9,7 @@ from app.evaluation.demo.play import Played
 from app.evaluation.offline.bills import Bill, percent_saved
 from app.evaluation.recording import Json
 from app.evaluation.reports.findings import bill_json
-from app.evaluation.reports.terminal import table
+from app.evaluation.reports.terminal import screen, table
 from app.evaluation.reports.text import dollars, percent, plain
 from ffec.tokens import estimate_tokens
 
@@ -26,7 +25,7 @@ def show(played: list[Played], as_json: bool) -> None:
     if as_json:
         print(json.dumps(found, indent=2))
         return
-    console = Console(highlight=False)
+    console = screen()
     for side, colour in ("before", "red"), ("after", "green"):
         text = found["example"][side]
         title = f"A tool result, {side}: {estimate_tokens(text):,} tokens"

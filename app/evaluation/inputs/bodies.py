@@ -90,10 +90,7 @@ def latest_requests(found: Iterable[Recording | Problem]) -> Iterator[Recording 
         if isinstance(item, Problem) or not item.captured:
             yield item
             continue
-        earlier = next((i for i, old in enumerate(waiting) if _continues(item, old)), None)
-        if earlier is not None:
-            del waiting[earlier]
-        waiting.append(item)
+        waiting = [*(old for old in waiting if not _continues(item, old)), item]
         if len(waiting) > _OPEN_CONVERSATIONS:
             yield waiting.pop(0)
     yield from waiting

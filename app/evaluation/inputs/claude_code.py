@@ -9,7 +9,8 @@ from typing import Any
 
 from app.evaluation.inputs.transcript import Transcript, token_count
 from app.evaluation.inputs.values import Value
-from app.evaluation.recording import Json, Problem, Recording, mapping, parts, string
+from app.evaluation.markers import unmarked_envelope
+from app.evaluation.recording import Json, Problem, Recording, mapping, objects, parts, string
 from ffec import Api
 
 _OWN_KEYS = frozenset({"sessionId", "uuid", "leafUuid", "messageId"})
@@ -32,6 +33,7 @@ def is_entry(data: Any) -> bool:
 
 def read(values: Iterable[Value | Problem]) -> Iterator[Recording | Problem]:
     threads: dict[str, _Thread] = {}
+    preambles: dict[str, Json] = {}
     for value in values:
         if isinstance(value, Problem):
             yield value
@@ -42,19 +44,28 @@ def read(values: Iterable[Value | Problem]) -> Iterator[Recording | Problem]:
             yield Problem(value.place, "it is not an entry of a Claude Code transcript")
             continue
         agent = string(entry.get("agentId")) or "side" if entry.get("isSidechain") else ""
+        if preamble := _preamble(entry):
+            preambles.setdefault(agent, preamble)
         uuid = string(entry.get("uuid"))
         if agent in threads and uuid and uuid in threads[agent].lengths:
             continue  # Resuming may write earlier entries again.
         starts = entry.get("subtype") == "compact_boundary" or entry.get("parentUuid", "") is None
         if starts and agent in threads:
-            yield from _recordings(threads.pop(agent))
+            yield from _recordings(threads.pop(agent), preambles.get(agent, {}))
         thread = threads.setdefault(agent, _Thread(value.place))
         if spoken and mapping(entry["message"]).get("model") != "<synthetic>":
             _rewind(thread, entry)
             thread.entries.append(entry | {"toolUseResult": None})
         thread.lengths[uuid] = len(thread.entries)
-    for thread in threads.values():
-        yield from _recordings(thread)
+    for agent, thread in threads.items():
+        yield from _recordings(thread, preambles.get(agent, {}))
+
+
+def _preamble(entry: Json) -> Json:
+    """Newer versions record it. One without tools belongs to a side request, such as a title."""
+    shape = mapping(entry.get("shape"))
+    tools = [tool for tool in objects(shape.get("tools")) if not tool.get("defer_loading")]
+    return {"system": parts(shape.get("system")), "tools": tools} if tools else {}
 
 
 def _has_content(entry: Json) -> bool:
@@ -74,8 +85,8 @@ def _rewind(thread: _Thread, entry: Json) -> None:
         del thread.entries[length:]
 
 
-def _recordings(thread: _Thread) -> Iterator[Recording]:
-    transcript = Transcript(thread.place, Api.MESSAGES)
+def _recordings(thread: _Thread, preamble: Json) -> Iterator[Recording]:
+    transcript = Transcript(thread.place, Api.MESSAGES, unmarked_envelope(preamble))
     history = transcript.history
     answers: dict[str, Json] = {}
     for entry in thread.entries:

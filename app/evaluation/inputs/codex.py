@@ -17,6 +17,7 @@ from app.evaluation.recording import (
     objects,
     request_ends,
     string,
+    text_of,
 )
 from ffec import Api
 
@@ -57,13 +58,19 @@ def _take(transcript: Transcript, entry: Json, payload: Json) -> None:
         case "turn_context":
             transcript.envelope.setdefault("model", payload.get("model"))
         case "response_item" if payload["type"] != _NEVER_SENT:
-            transcript.add(payload, entry)
+            _add(transcript, payload, entry)
         case "compacted":
             summary = {"role": "user", "content": string(payload.get("message"))}
             for item in objects(payload.get("replacement_history")) or [summary]:
-                transcript.add(item, entry)
+                _add(transcript, item, entry)
         case "event_msg" if transcript.unrecorded_tokens is None:
             usage = mapping(mapping(payload.get("info")).get("last_token_usage"))
             ends = request_ends(transcript.history) if usage else []
             if ends and any(map(is_answer, transcript.history[ends[0] :])):
                 transcript.billed(ends[0], token_count(usage, "input_tokens"))
+
+
+def _add(transcript: Transcript, item: Json, entry: Json) -> None:
+    if text_of(item.get("content")) == transcript.envelope.get("instructions"):
+        del transcript.envelope["instructions"]  # For newer models they go as a message instead.
+    transcript.add({k: v for k, v in item.items() if not k.startswith("internal_")}, entry)

@@ -17,7 +17,10 @@ _FRAME_TOKENS = 3
 """For a block's role and delimiters."""
 _MEDIA_TOKENS = 1_000
 _MEDIA = frozenset({"source", "image_url", "input_audio", "file", "file_data", "file_id"})
-_UNBILLED = frozenset({"type", "id", "status", "signature", "encrypted_content", "data", KEY})
+_UNBILLED = frozenset(
+    {"type", "id", "call_id", "status", "signature", "encrypted_content", "data"}
+    | {KEY, "internal_chat_message_metadata_passthrough"}
+)
 _RUNS = "tool_use", "tool_result"
 
 

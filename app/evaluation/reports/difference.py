@@ -9,7 +9,11 @@ from typing import Literal
 Fate = Literal["kept", "removed", "added"]
 Run = tuple[Fate, str]
 
-_TOKEN = re.compile(r"[A-Za-z0-9\xc0-\u052f]+|.", re.DOTALL)
+_COLOUR = r"\x1b\[[0-9;?]*+[A-Za-z]"
+_TOKEN = re.compile(rf"{_COLOUR}|[A-Za-z0-9\xc0-\u052f]+|.", re.DOTALL)
+_UNSEEN = re.compile(rf"^.*\r(?=.)|{_COLOUR}|\s")
+"""Two lines are the same line if they differ only in overwritten frames, colour and spacing."""
+_LINE = re.compile(r".*\n|.+")
 _MOST_LINE_PAIRS = 4_000_000
 """Matching lines takes time in proportion to this, at worst."""
 
@@ -31,13 +35,18 @@ def _deletions(before: str, after: str) -> list[Run]:
 
 
 def _by_lines(before: str, after: str) -> Iterator[Run]:
-    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    old, new = lines_of(before), lines_of(after)
     steps = [("replace", 0, len(old), 0, len(new))]
     if len(old) * len(new) <= _MOST_LINE_PAIRS:
-        steps = list(SequenceMatcher(None, old, new).get_opcodes())
+        first, second = ([_UNSEEN.sub("", line) for line in lines] for lines in (old, new))
+        steps = list(SequenceMatcher(None, first, second).get_opcodes())
     for step, old_start, old_end, new_start, new_end in steps:
-        removed, added = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
-        if step == "equal":
-            yield "kept", removed
-        else:
+        sides = old[old_start:old_end], new[new_start:new_end]
+        pairs = zip(*sides, strict=True) if step == "equal" else [map("".join, sides)]
+        for removed, added in pairs:
             yield from _deletions(removed, added) or [("removed", removed), ("added", added)]
+
+
+def lines_of(text: str) -> list[str]:
+    """With their ends. A carriage return ends none: it is shown."""
+    return _LINE.findall(text)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from app.evaluation.offline.replay import Replay
-from app.evaluation.reports.difference import difference
+from app.evaluation.reports.difference import difference, lines_of
 from app.evaluation.reports.text import cost, counted, escaped, percent
 from ffec.changes import Change
 from ffec.conversation import Message
@@ -58,7 +58,7 @@ def _edit(change: Change) -> str:
 
 def _run(tag: str, text: str) -> str:
     """The middle of a long run folds away, so that the edit is what one sees."""
-    lines = text.splitlines(keepends=True)
+    lines = lines_of(text)
     if tag == "ins" or len(lines) <= 3 * _CONTEXT_LINES:
         return escaped(text) if tag == "span" else f"<{tag}>{escaped(text)}</{tag}>"
     middle = lines[_CONTEXT_LINES:-_CONTEXT_LINES]

@@ -20,7 +20,8 @@ _HEAD = """<!doctype html>
 """
 _EDITS = (
     '<h2 class="section">Edits</h2><p class="note">Each conversation\'s last request, with what '
-    "was <del>removed</del> and <ins>added</ins>. Other messages are abbreviated.</p>\n"
+    "was <del>removed</del> and <ins>added</ins>. Other messages are abbreviated. "
+    "--level chooses the level that is shown.</p>\n"
 )
 
 

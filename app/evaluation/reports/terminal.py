@@ -1,5 +1,8 @@
 """Results for the terminal."""
 
+import io
+import sys
+
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -12,6 +15,13 @@ from app.evaluation.online.quality import Comparison
 from app.evaluation.reports import findings, scores
 from app.evaluation.reports.text import cost, counted, dollars, percent, plain
 from ffec import Level
+
+
+def screen() -> Console:
+    """Standard output, which may have an encoding that lacks some of a recording's characters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(highlight=False)
 
 
 def table(first: str, *numeric: str) -> Table:
@@ -48,7 +58,7 @@ def print_summary(console: Console, summary: Summary) -> None:
 
 
 def print_forecast(console: Console, forecast: Forecast, targets: list[str]) -> None:
-    price = "unknown, since the model has no price"
+    price = "unknown, since a model has no price"
     if forecast.usd is not None:
         price = f"up to about {dollars(forecast.usd)}"
     lines = [
