@@ -2,12 +2,14 @@
 
 import json
 import logging
+import re
 import traceback
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 _LOGGER = logging.getLogger("ffec")
+_OWN_WORDS = re.compile(r"[^\n%<(\[{'\"]*+")
 
 
 def log(event: str, fields: Mapping[str, object], warning: bool = False) -> None:
@@ -26,12 +28,25 @@ class JsonFormatter(logging.Formatter):
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "severity": record.levelname.lower(),
-            "event": record.getMessage().strip(),
+            "event": _event(record),
             **getattr(record, "fields", {}),
         }
         if record.exc_info and record.exc_info[1]:
             line["error"] = describe(record.exc_info[1])
         return json.dumps(line)
+
+
+def _event(record: logging.LogRecord) -> str:
+    """Other libraries quote URLs, headers and exceptions, so their messages are cut short."""
+    if record.name.partition(".")[0] in ("ffec", "uvicorn"):
+        return record.getMessage().strip()
+    words = _OWN_WORDS.match(record.msg) if isinstance(record.msg, str) else None
+    return words[0].strip() if words else record.name
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A reply is left unfinished on purpose, and the request's own line says why."""
+    return record.msg != "ASGI callable returned without completing response."
 
 
 CONFIG = {
@@ -40,5 +55,5 @@ CONFIG = {
     "formatters": {"json": {"()": "app.log.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"ffec": {"level": "INFO"}},
+    "loggers": {"ffec": {"level": "INFO"}, "uvicorn.error": {"filters": [_is_news]}},
 }

@@ -4,25 +4,42 @@ import gc
 import os
 import sys
 import tempfile
-from contextlib import ExitStack
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
 
 from app import log
 from app.api.admin import admin_router
 from app.api.health import health_router
 from app.api.proxy import proxy
 from app.metrics import SHARED_FOLDER
+from app.proxy.connection import Connection
 from app.service import Service
 from app.settings import Settings, load_settings
 
+_WORKER = "app.server:worker"
 _OURS = frozenset({"healthz", "readyz", "metrics", "admin"})
 _KEEP_ALIVE_SECONDS = 95
 """Longer than clients and load balancers keep theirs, so that they close first."""
 _SWITCH_SECONDS = 0.001
 """How long an optimising thread may keep the event loop waiting for the interpreter."""
+
+UVICORN: dict[str, Any] = {
+    "http": Connection,
+    "ws": "none",
+    "log_config": log.CONFIG,
+    "access_log": False,
+    "proxy_headers": False,
+    "server_header": False,
+    "date_header": False,
+    "timeout_keep_alive": _KEEP_ALIVE_SECONDS,
+    # The default of 5 s kills a worker that is only slow to start on a busy machine.
+    "timeout_worker_healthcheck": 20,
+}
 
 
 def create_app(settings: Settings) -> ASGIApp:
@@ -50,22 +67,29 @@ def worker() -> ASGIApp:
 
 
 def serve(settings: Settings) -> None:
-    with ExitStack() as stack:
-        if settings.workers > 1:
-            folder = tempfile.TemporaryDirectory(prefix="ffec-metrics-")
-            os.environ[SHARED_FOLDER] = stack.enter_context(folder)
-        uvicorn.run(
-            "app.server:worker",
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            ws="none",
-            log_config=log.CONFIG,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=settings.shutdown_grace_seconds,
-        )
+    options: dict[str, Any] = {
+        **UVICORN,
+        "factory": True,
+        "host": settings.host,
+        "port": settings.port,
+        "workers": settings.workers,
+        "timeout_graceful_shutdown": settings.shutdown_grace_seconds,
+    }
+    if settings.workers == 1:
+        uvicorn.run(_WORKER, **options)
+        return
+    with tempfile.TemporaryDirectory(prefix="ffec-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        config = uvicorn.Config(_WORKER, **options)
+        supervisor = _Supervisor(config, [config.bind_socket()])
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        sys.exit(STARTUP_FAILURE)
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        """While we hold the port, new clients would wait out the drain for nobody to answer."""
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()

@@ -24,7 +24,7 @@ class Client:
         self.length = int(headers.get(self.headers, b"content-length") or 0)
         self.answered = False
         self._held: list[bytes] = []
-        self._uploaded = False
+        self._asked_for_body = self._uploaded = False
         self._present: asyncio.Timeout | None = None
         self._watcher: asyncio.Task[None] | None = None
 
@@ -61,6 +61,9 @@ class Client:
 
     async def start(self, status: int, reply_headers: Headers) -> None:
         self.answered = True
+        if not self._asked_for_body and headers.get(self.headers, b"expect"):
+            # It may hold its body back, and its next request would be taken for that body.
+            reply_headers = [*reply_headers, (b"connection", b"close")]
         await self._send(
             {"type": "http.response.start", "status": status, "headers": reply_headers}
         )
@@ -77,6 +80,7 @@ class Client:
             yield await self._next()
 
     async def _next(self) -> bytes:
+        self._asked_for_body = True
         message = await self._receive()
         if message["type"] == "http.disconnect":
             self._leave()

@@ -11,6 +11,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+_SLICE = 1 << 14
+"""The end of each member copies all the input after it, so input is given a little at a time."""
+
 
 class Undecodable(Exception):
     pass
@@ -49,12 +52,15 @@ class Decoder:
         if self._name not in _STREAMS:
             raise Undecodable
         pieces = []
-        while data and most > 0:  # A body may be several gzip members or zstd frames.
-            if self._stream is None or self._stream.eof:
-                self._stream = _STREAMS[self._name]()
-            pieces.append(self._stream.decompress(data, most))
-            most -= len(pieces[-1])
-            data = self._stream.unused_data
+        for start in range(0, len(data), _SLICE):
+            rest = data[start : start + _SLICE]
+            while rest and most > 0:  # A body may be several gzip members or zstd frames.
+                if self._stream is None or self._stream.eof:
+                    self._stream = _STREAMS[self._name]()
+                if piece := self._stream.decompress(rest, most):
+                    pieces.append(piece)
+                most -= len(piece)
+                rest = self._stream.unused_data
         return b"".join(pieces)
 
 

@@ -41,6 +41,12 @@ class Exchange:
                     await self._answer()
             if self._job and not self._job.cancelled():
                 record.outcome = await self._job
+        except asyncio.CancelledError:
+            # Only the server cancels this task, when its grace period has run out.
+            await self._refuse(503, "the proxy is shutting down. Try again.")
+        except Exception:
+            await self._refuse(500, "the proxy failed. Its log says where.")
+            raise
         finally:
             service.accounts.close(record)
 
@@ -67,7 +73,7 @@ class Exchange:
 
     async def _ask(self) -> Reply:
         record, target = self._record, self._target
-        if not target.api or (target.route and record.mode is Mode.OFF):
+        if not target.api or (record.mode is Mode.OFF and self._route_is_settled()):
             return await self._send(await self._client.body())
         raw = await self._client.read(self._limit)
         self._received = time.monotonic()
@@ -79,7 +85,7 @@ class Exchange:
         except encodings.TooLarge:
             # In live, passing it on would undo what earlier turns sent. And a body that we cannot
             # read cannot choose its route.
-            if record.mode is Mode.LIVE or not target.route:
+            if record.mode is Mode.LIVE or not self._route_is_settled():
                 raise
             record.shadow_dropped = True
             return await self._send(raw or await self._client.body())
@@ -98,6 +104,15 @@ class Exchange:
                 record.shadow_dropped = False
         rendering = partial(self._send_rendering, body)
         return await self._service.rescue.send(record, body, self._scope, original, rendering)
+
+    def _route_is_settled(self) -> bool:
+        """No model that the body may name would change its mode or its upstream."""
+        service, target, record = self._service, self._target, self._record
+        return bool(target.route) or all(
+            service.modes.of(route) is record.mode and target.url(route) == target.url(record.route)
+            for route in service.router.routes.values()
+            if route.models
+        )
 
     async def _decode(self, raw: bytes | None) -> bytes:
         if raw is None:
@@ -137,5 +152,6 @@ class Exchange:
         return await self._service.upstream.send(client.method, url, client.query, sent, body)
 
     async def _refuse(self, status: int, message: str) -> None:
-        self._record.status = status
-        await refuse(self._client, self._target.provider, status, message)
+        if not self._client.answered:
+            self._record.status = status
+            await refuse(self._client, self._target.provider, status, message)

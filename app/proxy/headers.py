@@ -1,5 +1,6 @@
 """Which headers cross the proxy. Credentials do, and are otherwise only hashed."""
 
+import re
 import secrets
 from collections.abc import Iterable
 
@@ -12,6 +13,9 @@ _HOP_BY_HOP = frozenset(
     b"transfer-encoding upgrade http2-settings host expect".split()
 )
 _CREDENTIALS = frozenset({b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key"})
+_NAME = re.compile(rb"[\w!#$%&'*+.^`|~-]++")
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_BODILESS = 204, 304
 _SALT = secrets.token_bytes(16)
 
 
@@ -19,6 +23,17 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     lowered = [(name.lower(), value) for name, value in headers]
     named = {part.strip() for part in get(lowered, b"connection").lower().split(b",")}
     return [pair for pair in lowered if pair[0] not in _HOP_BY_HOP and pair[0] not in named]
+
+
+def of_reply(status: int, headers: Headers) -> Headers:
+    """Without what the server would refuse to send: one odd header must not cost a paid answer."""
+    kept = [
+        (name, value)
+        for name, value in end_to_end(headers)
+        if _NAME.fullmatch(name) and not _CONTROL.search(value)
+    ]
+    chunked = any(name.lower() == b"transfer-encoding" for name, _ in headers)
+    return without(kept, b"content-length") if chunked or status in _BODILESS else kept
 
 
 def get(headers: Headers, name: bytes) -> bytes:

@@ -21,10 +21,10 @@ async def relay(reply: Reply, client: Client, record: Record, read_usage: bool) 
             if reader:
                 reader.feed(chunk)
     finally:
-        await reply.aclose()
         if reader:
             record.usage, record.estimated_output = reader.finish(), reader.estimated_output
             record.reasoning_dropped = reader.reasoning_dropped
+        await reply.aclose()
     await client.write(b"", last=True)
 
 

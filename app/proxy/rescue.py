@@ -5,6 +5,7 @@ A 400 or 422 is not billed, so trying the other body is safe. Reasoning is never
 
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from app.accounts import Record
 from app.proxy import headers
@@ -26,13 +27,14 @@ class Rescue:
     def __init__(self) -> None:
         self._accepted = Memo(8 << 20)
         """Whether a conversation's reasoning is bound to our rendering, or to the original."""
+        self._has_entries = False
+        """Until it has, no body is searched for a signature."""
 
     async def send(
         self, record: Record, body: bytes, scope: bytes, original: Attempt, rendering: Attempt
     ) -> Reply:
-        signature = _SIGNATURE.search(body)
-        key = digest(scope, signature[1]) if signature else None
-        remembered: bool | None = self._accepted.get(key)
+        key = partial(_conversation_key, body, scope)
+        remembered: bool | None = self._accepted.get(key()) if self._has_entries else None
         if record.mode is Mode.LIVE if remembered is None else remembered:
             if first := await rendering():
                 record.rendered = True
@@ -41,7 +43,7 @@ class Rescue:
         return await self._settle(record, key, await _sent(original), rendering)
 
     async def _settle(
-        self, record: Record, key: bytes | None, first: Reply, other: Attempt
+        self, record: Record, key: Callable[[], bytes | None], first: Reply, other: Attempt
     ) -> Reply:
         if first.status not in _REJECTED:
             return first
@@ -62,12 +64,19 @@ class Rescue:
                 await second.aclose()
                 return answer
             record.rendered = not record.rendered
-            if accepted and binding and key:
-                self._accepted.put(key, record.rendered)
+            if accepted and binding and (conversation := key()):
+                self._accepted.put(conversation, record.rendered)
+                self._has_entries = True
             return second
         finally:
             if answer is not first:
                 await first.aclose()
+
+
+def _conversation_key(body: bytes, scope: bytes) -> bytes | None:
+    start = body.find(b'"signature"')  # Many times faster than the pattern, on the event loop.
+    signature = _SIGNATURE.search(body, start) if start >= 0 else None
+    return digest(scope, signature[1]) if signature else None
 
 
 async def _sent(original: Attempt) -> Reply:

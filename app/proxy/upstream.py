@@ -6,6 +6,7 @@ The transport is used without a client, so there is no cookie jar, redirect or d
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from urllib.parse import quote
 
 import aiohttp
@@ -14,10 +15,9 @@ from httpx_aiohttp import AiohttpTransport
 
 from app.proxy import headers
 from app.proxy.headers import Headers
+from app.proxy.session import open_session
 from app.settings import Settings
 
-_IDLE_SECONDS = 4
-"""Under the five at which common servers close, so that we do not send into a closing socket."""
 _AS_WRITTEN = "".join(map(chr, range(0x21, 0x7F))).replace("#", "")
 
 
@@ -29,7 +29,7 @@ class UpstreamError(Exception):
 class Reply:
     def __init__(self, response: httpx.Response) -> None:
         self.status = response.status_code
-        self.headers = headers.end_to_end(response.headers.raw)
+        self.headers = headers.of_reply(self.status, response.headers.raw)
         self._response = response
         self._rest = response.aiter_raw()
         self._held: list[bytes] = []
@@ -54,8 +54,8 @@ class Reply:
 
 class Upstream:
     def __init__(self, settings: Settings) -> None:
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS)
-        self._transport = AiohttpTransport(limits=limits)
+        context = httpx.create_ssl_context()
+        self._transport = AiohttpTransport(context, client=partial(open_session, context))
         timeout = {
             "connect": settings.connect_timeout_seconds,
             "read": settings.read_timeout_seconds,

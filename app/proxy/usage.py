@@ -3,7 +3,9 @@
 Nothing in a reply can make it raise: at worst there is no usage.
 """
 
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -22,6 +24,7 @@ class UsageReader:
     def __init__(self, content_type: bytes, encoding: bytes) -> None:
         self._decoder: Decoder | None = Decoder(encoding)
         self._streamed = b"event-stream" in content_type.lower()
+        self._begun = False
         self._pending = bytearray()
         self._fields: dict[str, Any] = {}
         self._events = 0
@@ -35,6 +38,9 @@ class UsageReader:
         except (Undecodable, TooLarge):
             self._decoder = None
             return
+        if not self._begun and (opening := data.lstrip()):
+            # Some gateways stream without a content type, or with the wrong one.
+            self._begun, self._streamed = True, not opening.startswith((b"{", b"["))
         complete = data.rfind(b"\n") + 1 if self._streamed else 0
         if complete:
             self._lines(
@@ -60,23 +66,28 @@ class UsageReader:
         return len(self._pending) // _BYTES_A_TOKEN
 
     def _lines(self, data: bytes) -> None:
-        self._events += data.count(b"data:")
+        self._events += data.count(b"\ndata:") + data.startswith(b"data:")
         if _TELLING.search(data):
             for line in data.splitlines():
                 if line.startswith(b"data:") and _TELLING.search(line):
                     self._event(line[5:])
 
     def _event(self, data: bytes | bytearray) -> None:
-        try:
-            event = _mapping(orjson.loads(data))
-        except orjson.JSONDecodeError:
-            return
+        event = _mapping(_parsed(data))
         for holder in event, _mapping(event.get("message")), _mapping(event.get("response")):
             # Later counts are cumulative, and leave out or null what has not changed.
             self._fields |= {k: v for k, v in _mapping(holder.get("usage")).items() if v}
             changes = map(_mapping, _sequence(holder.get("input_transformations")))
             dropped = sum(map(_is_dropped_reasoning, changes))
             self.reasoning_dropped = max(self.reasoning_dropped, dropped)
+
+
+def _parsed(data: bytes | bytearray) -> object:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(data)
+    with suppress(ValueError, RecursionError):
+        return json.loads(data)  # Slower, but it takes half an emoji.
+    return None
 
 
 def _is_dropped_reasoning(change: dict[str, Any]) -> bool:
