@@ -1,5 +1,6 @@
 """What a stage hands back: new text for some of a conversation's buffers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,11 +35,13 @@ class Change(NamedTuple):
         return self.buffer.tokens - self.rewrite.tokens
 
 
-def rewrite(buffer: Buffer, text: str, rules: tuple[str, ...]) -> Rewrite | None:
+def rewrite(
+    buffer: Buffer, text: str, rules: tuple[str, ...], count: Callable[[str], int] = estimate_tokens
+) -> Rewrite | None:
     """None unless the text saves tokens. Providers reject a blank block, so it is never one."""
     if text == buffer.text or not text or text.isspace():
         return None
-    tokens = estimate_tokens(text)
+    tokens = count(text)
     if tokens >= buffer.tokens:
         return None
     encoded = orjson.dumps(text)

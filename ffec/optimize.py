@@ -10,11 +10,12 @@ from ffec.conversation import Api, Conversation, Role
 from ffec.dialects import breakpoints
 from ffec.dialects.request import read
 from ffec.dialects.spans import Splice, TooDeep, Unreadable, splice
+from ffec.frontier.batches import Batches
 from ffec.frontier.gate import Decision, Verdict
-from ffec.frontier.ledger import caches_whole_requests
+from ffec.frontier.ledger import Ledger, caches_whole_requests
 from ffec.frontier.positions import frontier
 from ffec.frontier.scores import Scores
-from ffec.frontier.stage import Frozen, replay
+from ffec.frontier.stage import Frozen, Replay
 from ffec.memo import digest
 from ffec.policy import Breakpoints, Level, Mode, Policy
 from ffec.report import Report
@@ -74,7 +75,8 @@ def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: by
     tariff = runtime.tariff(conversation.model)
     key = _conversation_key(conversation, scope)
     length = len(conversation.messages)
-    previous = [0, *conversation.requests()][-2]
+    requests = conversation.requests()
+    previous = [0, *requests][-2]
 
     arrivals = render_results(conversation, policy, runtime.memo)
     tokens = [message.tokens for message in conversation.messages]
@@ -88,7 +90,9 @@ def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: by
         scores = Scores(
             runtime.scorer, runtime.memo, runtime.backlog, runtime.clock, policy.deadline_ms
         )
-        frozen = replay(conversation, tokens, policy, tariff, cached, scores, scope)
+        batches = Batches(conversation, policy, scores, scope)
+        ledger = Ledger(conversation, tokens, tariff, cached)
+        frozen = Replay(batches, ledger, policy, tariff, runtime.thorough).run(requests)
     else:
         standing = frontier(length, policy.frontier), frontier(previous, policy.frontier)
         frozen = Frozen(Verdict.OFF, *standing)

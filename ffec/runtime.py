@@ -21,3 +21,5 @@ class Runtime:
     """Without one, all scoring is done in the caller's thread, and late work is dropped."""
     may_mark: Callable[[str, bytes], bool] = lambda model, conversation: True
     """Whether `auto` breakpoints are worth adding for this model and conversation just now."""
+    thorough: bool = False
+    """Score even where the verdict is known without it, so that a trace's figures are exact."""

@@ -45,41 +45,46 @@ _CLASS_IF_REPEATED = bytes(
 # Hundredths of a token. Rows are the class before, columns the class of the byte itself.
 # fmt: off
 _COST = np.array([
-      3,  81,  60,  11,  84,  40,  27,  31,  80,  91,  80,   1,   1, 109,  86,   1,  80,  80,
-     45,  23, 105,   1,  31,  44,  24,  19,  80,  97,  80, 101,  78,  41,  79,  69,  80,  80,
-    227, 100,  19,  60, 112,  96, 136,   1,  80, 121,  80, 147,  83, 124,  82,  59,  80,  80,
-     81,  52, 131,   1,  82,  87,  68,  94,  80,  12,   1, 144,  32,   1, 131,  31,  71,  80,
-     98, 108,  52,  34,   1,  79,  31,  50,  80, 302,  71, 233, 174, 126,  56,  75,  80,  80,
-     74,   1, 103,  68,  21,  41,  89,  82,  80, 148,  80, 240,  80,  53,  82,   1,  80,   1,
-     88,  85, 128,  70,  20,  56,  63,  83,  80, 172,  83,  88,  82,  94,  85,  12,  80,   1,
-    108,  75,  92,  79,  32,   3,   1,  41,  80,  94,  76, 117,  76, 242,  86,  52,  80,  28,
-      1, 131,  68,  43,   2,  87,  98, 355,   1,   1,  40,  11,  69,  82, 161, 105,  80,  80,
-     80,  80,  80,  80,  80,  80,  80,  80,  15,  10,  80,  80,  80,  80,  80,  80,  80,  80,
+      3,  65,  51,  19,  76,  56,  35,  26,  80,  89,  80,   1,   1, 100,  85,   7,  80,  80,
+     42,  18,  96,   5,  76,  27,  38,  71,  80, 126,  80, 115,  83,  56,  80,  71,  80,  80,
+    260, 118,  17,  79, 148, 119, 157,   1,  80, 140,  80, 209,  81, 132,  87,  65,  80,  80,
+     72,  49, 124,  73, 121,  70,  90, 114,  80,  17,   1, 148,  38,   1, 159,  65,   2,  80,
+     77,  89,  21,  89,   1, 230,  49,   1,  80, 310,  65, 174, 172, 130,  60,  91,  80,  80,
+     64,  17,  80,  61,  31,  38,  70,  92,  80, 159,  80, 218,  80,  53,  82,   1,  80,   6,
+     90,  86, 119,  34,   1,  35, 130, 125,  80, 186,  78,  70,  82,  78,  85,   7,  80,   5,
+    108,  61,  88,  54,   1,   8,   1,  39,  80,  83,  76, 206,  97, 308,   1,  19,  80,   1,
+      1, 102,  54,  48,   1,  86, 102, 122,   1,   1,  40,  20,  59,  81, 232,  87,  80,  80,
+     80,  80,  80,  80,  80,  80,  80,  80,  14,  10,  80,  80,  80,  80,  80,  80,  80,  80,
      80,  80,  80,  80,  80,  80,  80,  80,   1,  80,  10,  80,  80,  80,  80,  80,  80,  80,
      80,  80,  80,  80,  80,  80,  80,  80,   1,  80,  80,  10,  80,  80,  80,  80,  80,  80,
-     80,  80,  80,  80,  80,  80,  80,  80,   1,  80,  80,  80,  10,  80,  80,  80,  80,  80,
+     80,  80,  80,  80,  80,  80,  80,  80,  11,  80,  80,  80,  10,  80,  80,  80,  80,  80,
      80,  80,  80,  80,  80,  80,  80,  80,   1,  80,  80,  80,  80,  10,  80,  80,  80,  80,
-     80,  80,  80,  80,  80,  80,  80,  80, 223,  80,  80,  80,  80,  80,  10,  80,  80,  80,
-    166, 132, 152,  59,  30,   1,  52,  66,  80, 152,  80, 212,  37,  36, 127,  48,  80,   3,
-     71,  38, 152,  24,  60,  80,  57, 115,  80,  78,  80, 127,  77,  71,  79,  70,   1,  80,
-    182, 175, 137,  38,   1,  42,  74,  94,  80,  94,  80,  74,  81,   1,  50,   8,  80,   3,
-], np.uint16)
+     80,  80,  80,  80,  80,  80,  80,  80, 185,  80,  80,  80,  80,  80,  10,  80,  80,  80,
+    160, 150, 130,  29,  25,   1,  93,  80,  80, 166,  80, 203,  41,   1, 130,  48,  80,   3,
+], np.uint32)
 # fmt: on
-_CHUNK = 1 << 18
+_CHUNK = 1 << 15
 
 
-def class_pairs(data: bytes) -> NDArray[np.uint16]:
-    """For every byte but the first, its index into the cost table."""
-    raw = np.frombuffer(data, np.uint8)
-    classes = np.frombuffer(bytearray(data.translate(_CLASS_OF)), np.uint8)
-    repeated = np.frombuffer(data.translate(_CLASS_IF_REPEATED), np.uint8)
-    np.copyto(classes[1:], repeated[1:], where=raw[1:] == raw[:-1])
-    return classes[:-1] * np.uint16(_WIDTH) + classes[1:]
+def _cells() -> NDArray[np.intp]:
+    """The place in the cost table of every pair of bytes, read as a little-endian number."""
+    second, first = np.divmod(np.arange(1 << 16), 256)
+    classes = np.frombuffer(_CLASS_OF, np.uint8).astype(np.intp)
+    repeated = np.frombuffer(_CLASS_IF_REPEATED, np.uint8)
+    return classes[first] * _WIDTH + np.where(first == second, repeated[second], classes[second])
+
+
+CELLS = _cells()
+_PAIR_COST = _COST[CELLS]
+
+
+def byte_pairs(text: str) -> NDArray[np.uint16]:
+    data = b"\n" + text.encode(errors="surrogatepass")
+    return np.ndarray(len(data) - 1, "<u2", data, strides=1)
 
 
 def estimate_tokens(text: str) -> int:
     hundredths = 0
     for start in range(0, len(text), _CHUNK):
-        data = b"\n" + text[start : start + _CHUNK].encode(errors="surrogatepass")
-        hundredths += int(_COST.take(class_pairs(data)).sum(dtype=np.int64))
+        hundredths += int(np.add.reduce(_PAIR_COST.take(byte_pairs(text[start : start + _CHUNK]))))
     return -(-hundredths // 100)

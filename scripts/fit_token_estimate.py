@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 import tiktoken
 
-from ffec.tokens import class_pairs
+from ffec.tokens import CELLS, byte_pairs
 
-WIDTH = 18
+ROWS, WIDTH = 16, 18
 SAMPLE_CHARS = 1500
 
 
@@ -61,18 +61,17 @@ def main():
         at = rng.randrange(max(1, len(text) - SAMPLE_CHARS))
         sample = text[at : at + SAMPLE_CHARS]
         if (tokens := len(encoding.encode_ordinary(sample))) > 20:
-            pairs = class_pairs(b"\n" + sample.encode())
-            rows.append(np.bincount(pairs, minlength=WIDTH * WIDTH) / tokens)
+            rows.append(np.bincount(CELLS[byte_pairs(sample)], minlength=ROWS * WIDTH) / tokens)
     features = np.array(rows)
     # A pair that is seldom seen costs a token where the class changes, and little where it stays.
-    prior = np.where(np.eye(WIDTH), 0.1, 0.8).ravel()
-    gram = features.T @ features + 0.01 * np.eye(WIDTH * WIDTH)
+    prior = np.where(np.eye(ROWS, WIDTH), 0.1, 0.8).ravel()
+    gram = features.T @ features + 0.01 * np.eye(ROWS * WIDTH)
     target = features.sum(axis=0) + 0.01 * prior
     cost = prior.copy()
     for _ in range(2000):
         for i in range(len(cost)):
             cost[i] = max(0.01, cost[i] + (target[i] - gram[i] @ cost) / gram[i, i])
-    for row in np.rint(100 * cost).astype(int).reshape(WIDTH, WIDTH):
+    for row in np.rint(100 * cost).astype(int).reshape(ROWS, WIDTH):
         print("    " + " ".join(f"{value:3}," for value in row))
 
 

@@ -1,13 +1,14 @@
 """What a result is by the look of it, whatever call it answers."""
 
 import re
+from collections.abc import Iterable
 
 from ffec.arrival.padding import NUMBER
 from ffec.arrival.reads import Kind
 
 LONGEST_LINE = 1_000_000
-_SAMPLE_LINES = 120
-_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_SAMPLE_LINES = 60
+_CONTROL = bytes([*range(0x07), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
 _DIFF = re.compile(r"\n@@ -\d++(?:,\d++)? \+\d")
 _DECLARATION = re.compile(r"\s*+(?:#!|<\?xml|<\?php|<!(?i:doctype)|---\n\w++:)")
 _HEADING = re.compile(r"\n#{1,4} [^\n]++\n\r?\n")
@@ -34,7 +35,9 @@ _LOGGED = re.compile(r"\b(?:PASSED|FAILED|DEBUG|INFO|WARN|ERROR)\b|\d\d:\d\d:\d\
 
 def is_odd(text: str) -> bool:
     """Binary noise, or a line that no tool meant a model to read."""
-    if "\0" in text or len(_CONTROL.findall(text, 0, 2_000)) > 20:
+    opening = text[:2_000].encode()
+    noise = len(opening) - len(opening.translate(None, _CONTROL)) + text.count("\ufffd", 0, 2_000)
+    if noise > 20 or "\0" in text:
         return True
     return len(text) > LONGEST_LINE and max(map(len, text.split("\n"))) > LONGEST_LINE
 
@@ -56,11 +59,14 @@ def kind_of(text: str, from_web: bool) -> Kind:
     sample = [line[:400] for line in lines[:: len(lines) // _SAMPLE_LINES + 1] if line.strip()]
     if len(sample) < 3:
         return Kind.OUTPUT
-    unlogged = [line for line in sample if not _LOGGED.search(line)]
-    if sum(bool(_HIT.match(line)) for line in unlogged) * 2 > len(sample):
+    if _count(filter(_HIT.match, sample)) * 2 > len(sample):
         return Kind.SEARCH
-    shown = sum(bool(NUMBER.match(line) or _SOURCE.match(line)) for line in unlogged)
-    return Kind.READ if shown * 5 > len(sample) * 2 else Kind.OUTPUT
+    shown = (line for line in sample if NUMBER.match(line) or _SOURCE.match(line))
+    return Kind.READ if _count(shown) * 5 > len(sample) * 2 else Kind.OUTPUT
+
+
+def _count(lines: Iterable[str]) -> int:
+    return sum(not _LOGGED.search(line) for line in lines)
 
 
 def _is_document(text: str) -> bool:

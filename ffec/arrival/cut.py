@@ -16,8 +16,8 @@ _MOST_TROUBLES = 2_000
 _KEPT = re.compile(rb"\x01++")
 
 
-def cut(text: str, cap: int, whole_lines: bool = False) -> str:
-    if len(text) <= cap // 4 or (tokens := estimate_tokens(text)) <= cap:
+def cut(text: str, tokens: int, cap: int, whole_lines: bool) -> str:
+    if tokens <= cap:
         return text
     found = list(islice(troubles(text), _MOST_TROUBLES))
     room = len(text) * cap // tokens

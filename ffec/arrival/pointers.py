@@ -4,10 +4,12 @@ A run of lines keeps its first line, the anchor. What is omitted is whatever fol
 first appearance in the named source: an earlier result, or this same log.
 """
 
-from collections import deque
+import re
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import repeat
+from operator import itemgetter
 
 from ffec.arrival import markers
 from ffec.arrival.padding import NUMBER
@@ -19,6 +21,7 @@ _SHORTEST_RUN_CHARS = 120
 _LEAST_GAIN = 20
 """Tokens. A pointer makes the model look elsewhere, which a trifling gain does not justify."""
 _HERE = -1
+_NUMBERED = re.compile(rf"\n{NUMBER.pattern}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +47,8 @@ class Source:
 def source(ordinal: int, label: str, whole: str | None, texts: Iterable[str]) -> Source:
     lines: list[str | None] = []
     for text in texts:
-        bodies = _split(text)[1]
-        if markers.OPENING in text:
-            lines += (None if body.startswith(markers.OPENING) else body for body in bodies)
-        else:
-            lines += bodies
+        bodies = _bodies(text)
+        lines += _unmarked(bodies) if markers.OPENING in text else bodies
         lines.append(None)
     backwards = zip(reversed(lines), reversed(range(len(lines))), strict=True)
     anchors = {line: at for line, at in backwards if line and len(line) >= _SHORTEST_ANCHOR}
@@ -77,36 +77,36 @@ class Visible:
         if text.count("\n") < _SHORTEST_RUN:
             return text
         self._index()
-        numbers, bodies = _split(text)
-        if not within and self._latest.keys().isdisjoint(bodies):
+        bodies = _bodies(text)
+        known = self._latest.keys() & bodies
+        repeated = Counter(bodies) if within else {}
+        known.update(body for body, count in repeated.items() if count > 1 and _can_anchor(body))
+        if not known:
             return text
         lines = text.split("\n")
-        here = Source(_HERE, "", None, [None], {})
+        # Lines enter this as they are passed, so a run can only name ones that are shown above it.
+        here = Source(_HERE, "", None, [None] * len(lines), {})
         kept: list[str] = []
-        index = hopeless = 0
-        first = True
-        while index < len(lines):
+        passed = position = hopeless = 0
+        for index in [index for index, body in enumerate(bodies) if body in known]:
+            if index < position:
+                continue
             body = bodies[index]
-            kept.append(lines[index])
-            marker = ""
-            known = body in self._latest or body in here.anchors
-            if known and index >= hopeless:
-                sources = [table[body] for table in (self._latest, self._earliest) if body in table]
-                sources += [here] * (body in here.anchors)
-                runs = [(_run_end(found, bodies, numbers, index), found) for found in sources]
-                end, found = max(runs, key=lambda run: run[0])
-                marker = _marker(lines[index + 1 : end], found.name(ordinal), first)
-                hopeless = end - _SHORTEST_RUN
-            if within:
-                if len(body) >= _SHORTEST_ANCHOR and not body.startswith(markers.OPENING):
-                    here.anchors.setdefault(body, len(here.lines) - 1)
-                shown = None if body.startswith(markers.OPENING) else body
-                here.lines[-1:] = [shown, None, None] if marker else [shown, None]
-            if marker:
-                kept.append(marker)
-                first = False
-            index = end if marker else index + 1
-        return "\n".join(kept)
+            here.lines[passed:index] = _unmarked(bodies[passed:index])
+            passed = index
+            sources = [table[body] for table in (self._latest, self._earliest) if body in table]
+            if within and here.anchors.setdefault(body, index) < index:
+                sources.append(here)
+            if not sources or index < hopeless:
+                continue
+            runs = [(_run_end(found, bodies, lines, index), found) for found in sources]
+            end, found = max(runs, key=itemgetter(0))
+            hopeless = end - _SHORTEST_RUN
+            if marker := _marker(lines[index + 1 : end], found, ordinal, first=not kept):
+                kept += *lines[position : index + 1], marker
+                here.lines[index] = body
+                passed = position = end
+        return "\n".join(kept + lines[position:])
 
     def _index(self) -> None:
         for source in self._waiting:
@@ -116,35 +116,38 @@ class Visible:
         self._waiting.clear()
 
 
-def _split(text: str) -> tuple[list[int], list[str]]:
-    """One more than each line's number, or 0 without one, and the rest of the line."""
-    lines = text.split("\n")
-    matches = list(map(NUMBER.match, lines))
-    if not any(matches):
-        return [0] * len(lines), lines
-    return (
-        [int(match[1]) + 1 if match else 0 for match in matches],
-        [line[m.end() :] if m else line for line, m in zip(lines, matches, strict=True)],
-    )
+def _bodies(text: str) -> list[str]:
+    """The lines, without their numbers."""
+    return _NUMBERED.sub("\n", "\n" + text).split("\n")[1:]
 
 
-def _run_end(found: Source, bodies: list[str], numbers: list[int], start: int) -> int:
-    """Numbers must count up through a run, or the omitted ones could not be told."""
+def _unmarked(bodies: list[str]) -> list[str | None]:
+    return [None if body.startswith(markers.OPENING) else body for body in bodies]
+
+
+def _can_anchor(body: str) -> bool:
+    return len(body) >= _SHORTEST_ANCHOR and not body.startswith(markers.OPENING)
+
+
+def _run_end(found: Source, bodies: list[str], lines: list[str], start: int) -> int:
     shift = found.anchors[bodies[start]] - start
-    step = bool(numbers[start])
     end = start + 1
-    while (
-        end < len(bodies)
-        and bodies[end] == found.lines[end + shift]
-        and numbers[end] == numbers[end - 1] + step
-    ):
+    while end < len(bodies) and bodies[end] == found.lines[end + shift]:
         end += 1
+    if end - start <= _SHORTEST_RUN:
+        return end
+    # Numbers must count up through a run, or the omitted ones could not be told.
+    first = NUMBER.match(lines[start])
+    for index in range(start + 1, end):
+        number = NUMBER.match(lines[index])
+        if (number and int(number[1])) != (first and int(first[1]) + index - start):
+            return index
     return end
 
 
-def _marker(omitted: list[str], source: str, first: bool) -> str:
+def _marker(omitted: list[str], found: Source, ordinal: int, first: bool) -> str:
     if len(omitted) < _SHORTEST_RUN or sum(map(len, omitted)) < _SHORTEST_RUN_CHARS:
         return ""
-    marker = markers.same_lines(len(omitted), source, first)
+    marker = markers.same_lines(len(omitted), found.name(ordinal), first)
     gain = estimate_tokens("\n".join(omitted)) - estimate_tokens(marker)
     return marker if gain >= _LEAST_GAIN else ""

@@ -66,11 +66,14 @@ def intent_of(call: Call) -> Intent:
         arguments = [("", call.arguments)]
     names = [call.name, *(value for key, value in arguments if key in _TOOL_KEYS)]
     command = " ".join(value for key, value in arguments if key in _COMMAND_KEYS)
+    command = command.replace("\\n", "\n")  # In a script, the command is itself a string.
     words = {word.lower() for name in names for word in _NAME_WORD.findall(name[:200])}
     path = next((value for key, value in arguments if _PATH_KEY.search(key)), "")
-    names_file = any(_FILE_NAME.fullmatch(v) for key, v in arguments if key not in _COMMAND_KEYS)
+    names_file = not path and any(
+        _FILE_NAME.fullmatch(value) for key, value in arguments if key not in _COMMAND_KEYS
+    )
 
-    prints_file = shell.prints_file(command)
+    prints_file = bool(command) and shell.prints_file(command)
     if words & _SEARCH_WORDS or ("search" in words and path and not words & _READ_WORDS):
         kind = Kind.SEARCH
     elif prints_file or ((words & _READ_WORDS or path or names_file) and not words & _LIST_WORDS):

@@ -34,6 +34,7 @@ class Rendering:
     """None where nothing may be pointed to."""
     reshape: bool
     """Tables and path prefixes."""
+    estimates: dict[str, int]
     kind: Kind = Kind.OUTPUT
     pointing: bool = False
     rules: dict[str, None] = field(default_factory=dict)
@@ -62,6 +63,11 @@ class Rendering:
             self.pointing, shown, self.shown = True, self.shown, []
             whole = self._pointed(whole, self.kind) if shown == [whole] else self._any(text, 0)
         return whole + "".join(reminder), None if self.has_gaps else whole
+
+    def tokens(self, text: str) -> int:
+        if text not in self.estimates:
+            self.estimates[text] = estimate_tokens(text)
+        return self.estimates[text]
 
     def _any(self, text: str, depth: int) -> str:
         if self.kind is not Kind.OUTPUT and not depth:
@@ -105,8 +111,10 @@ class Rendering:
         if kind is Kind.OUTPUT:
             text = self._try("rule", text, shorten_rules)
             text = self._try("fold", text, fold)
-        if kind is not Kind.READ and cap:
-            text = self._try("cut", text, lambda log: cut(log, cap, kind is Kind.SEARCH))
+        if kind is not Kind.READ and cap and len(text) > cap // 4:
+            text = self._try(
+                "cut", text, lambda log: cut(log, self.tokens(log), cap, kind is Kind.SEARCH)
+            )
         if kind is Kind.OUTPUT and self.reshape:
             text = self._try("prefix", text, state_prefixes_once)
         return self._pointed(text, kind)
@@ -121,7 +129,7 @@ class Rendering:
 
     def _try(self, rule: str, text: str, transform: Callable[[str], str]) -> str:
         shortened = transform(text)
-        if shortened == text or estimate_tokens(shortened) >= estimate_tokens(text):
+        if shortened == text or self.tokens(shortened) >= self.tokens(text):
             return text
         self.rules[rule] = None
         return shortened

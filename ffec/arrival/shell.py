@@ -2,30 +2,42 @@
 
 import re
 
-_BEFORE = r"""(?:^|(?<=[\s;&|("'`/=\[])|(?<=\\n))"""
-_AFTER = r"""(?=[\s"'`;)]|\\n|$)"""
-_AT_COMMAND = r"""(?:^|(?<=[\n;&|("'`])|(?<=\\n)|(?<=xargs )|(?<=sudo )|(?<=exec ))[ \t]{0,40}+"""
+_AFTER = r"""(?=[\s"'`;)]|$)"""
 _READER = re.compile(
-    rf"{_BEFORE}(?:z?cat|bzcat|xzcat|bat|batcat|tac|nl|head|tail|sed|g?awk|jq|yq|xxd|hexdump"
-    rf"|diff|colordiff|Get-Content|json\.tool){_AFTER}"
-    rf"|{_AT_COMMAND}(?:less|more|type|view|od|strings|cut|paste|sort|uniq|pr|tr|dd|gc|perl)[ \t]"
+    r"\b(?:z?cat|bzcat|xzcat|bat|batcat|tac|nl|head|tail|sed|g?awk|jq|yq|xxd|hexdump|diff"
+    r"|colordiff|Get-Content|json\.tool"
+    # These are everyday words too, so they count only where a command starts.
+    rf"|(less|more|type|view|od|strings|cut|paste|sort|uniq|pr|tr|dd|gc|perl)(?=[ \t])){_AFTER}"
 )
-_OPERANDS = re.compile(r"(?:[^\n;&|\\]|\\[^n]){0,300}+")
+_COMMAND_FOLLOWS = (*"\n;&|(\"'`", "xargs", "sudo", "exec")
+_OPERANDS = re.compile(r"[^\n;&|]{0,300}+")
 _WRITES = re.compile(r"\s*+(?:>|<<|-i\b|--in-place)")
 _FILE_OPERAND = re.compile(r"""\s[\w./~$-]{0,200}?[A-Za-z_]\.[A-Za-z]\w{0,9}+["']?(?:\s|$)""")
-_OTHER_READS = re.compile(
-    r"\bgit\b[^\n;&|]{0,120}?\b(?:show|blame|annotate|cat-file|format-patch|log\b[^\n;&|]{0,120}? "
-    r"(?:-p|-u|-L|--patch))"
-    r"|\.read\(|\.readlines\(|\bread_(?:text|bytes|file)\b|\breadFile|\bFile\.read|\bgetsource\b"
-    r"|\bin open\(|\bwith open\([^,\n)]{1,200}+(?:\)|,\s?(?:enc|.r))|\$\(<|\bdone\s?<"
-    r"|\bunzip -[pc]|\btar\b[^\n;&|]{0,60}?-\w{0,6}O|/raw/|//raw\.|\bapply_patch\b"
-)
-_SEARCH = re.compile(rf"{_BEFORE}(?:[efz]?grep|rg|ag|ack|findstr|Select-String){_AFTER}")
+# Each starts with a literal, which makes the search many times faster than one alternation.
+_OTHER_READS = [
+    re.compile(pattern)
+    for pattern in (
+        r"git\b[^\n;&|]{0,120}?\b(?:show|blame|annotate|cat-file|format-patch)",
+        r"git\b[^\n;&|]{0,120}? (?:-p|-u|-L|--patch)\b(?<!push -u)(?<!add -u)",
+        r"read(?:\(|lines\(|_text|_bytes|_file|File)",
+        r"in open\(",
+        r"with open\([^,\n)]{1,200}+(?:\)|,\s?(?:enc|.r))",
+        r"unzip -[pc]",
+        r"tar [^\n;&|]{0,60}?-\w{0,6}O",
+        r"/raw[/.]",
+        r"done\s?<",
+        r"\$\(<",
+        r"File\.read",
+        "getsource",
+        "apply_patch",
+    )
+]
+_SEARCH = re.compile(rf"\b(?:[efz]?grep|rg|ag|ack|findstr|Select-String){_AFTER}")
 _NUMBERS = re.compile(r"\bcat -\w{0,3}[nb]|\bnl\b")
 
 
 def prints_file(command: str) -> bool:
-    return bool(_OTHER_READS.search(command)) or _opens_file(_READER, command)
+    return _opens_file(_READER, command) or any(read.search(command) for read in _OTHER_READS)
 
 
 def searches_files(command: str) -> bool:
@@ -39,9 +51,14 @@ def numbers_lines(command: str) -> bool:
 def _opens_file(program: re.Pattern[str], command: str) -> bool:
     """Not when it only filters another command's output, or writes."""
     for match in program.finditer(command):
+        before = command[max(match.start() - 20, 0) : match.start()]
+        if before.endswith(("-", ".")):
+            continue
+        before = before.rstrip(" \t")
+        if match.lastindex and before and not before.endswith(_COMMAND_FOLLOWS):
+            continue
         operands = _OPERANDS.match(command, match.end())
         assert operands
-        before = command[max(match.start() - 20, 0) : match.start()].rstrip()
         filters = before.endswith(("|", "|&")) and not before.endswith("||")
         writes = program is _READER and _WRITES.match(operands[0])
         if not writes and (not filters or _FILE_OPERAND.search(operands[0])):

@@ -141,9 +141,10 @@ class _Walk:
             cap=self.policy.result_cap if cuts else None,
             visible=self.visible if points else None,
             reshape=self.policy.level is Level.MAX and not whole,
+            estimates={buffer.text: buffer.tokens},
         )
         text, intact = rendering.render(buffer.text)
-        change = rewrite(buffer, text, tuple(rendering.rules))
+        change = rewrite(buffer, text, tuple(rendering.rules), rendering.tokens)
         note = "it was asked for again" if call and whole else _LEFT_ALONE[rendering.kind]
         if change and self._risks_cache(buffer.tokens - change.tokens):
             change, note = None, "the request is close to the smallest that providers cache"

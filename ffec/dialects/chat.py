@@ -6,7 +6,7 @@ from ffec.dialects.spans import Node
 
 
 def read_message(node: Node, draft: Draft) -> None:
-    message = node.members()
+    message = node.members(("content", "tool_calls"))
     role = message.word("role")
     draft.role = ROLES.get(role, Role.OTHER)
     if role in ("tool", "function"):

@@ -15,7 +15,7 @@ def read_system(node: Node, draft: Draft) -> None:
 
 
 def read_message(node: Node, draft: Draft) -> None:
-    message = node.members()
+    message = node.members(("content",))
     draft.role = ROLES.get(message.word("role"), Role.OTHER)
     _read_content(message["content"], draft)
     if draft.role is Role.OTHER:

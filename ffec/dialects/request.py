@@ -23,7 +23,7 @@ _LONGEST_MODEL = 256
 
 def model_of(body: bytes) -> str:
     try:
-        return parse(body, ("messages", "input")).word("model")[:_LONGEST_MODEL]
+        return parse(body, ("messages", "input"), until="model").word("model")[:_LONGEST_MODEL]
     except Unreadable:
         return ""
 

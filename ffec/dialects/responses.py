@@ -9,7 +9,7 @@ from ffec.memo import digest
 
 
 def read_item(node: Node, draft: Draft) -> None:
-    item = node.members()
+    item = node.members(("content", "output"))
     kind = item.word("type") or "message"
     if kind == "message":
         draft.role = ROLES.get(item.word("role"), Role.OTHER)

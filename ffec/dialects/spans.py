@@ -7,7 +7,6 @@ each value's end. No number is ever converted, and a string is decoded only when
 import json
 import re
 from collections.abc import Container, Iterable
-from json.decoder import scanstring  # type: ignore[attr-defined]
 
 import orjson
 
@@ -15,9 +14,10 @@ MAX_NESTING = 2_000
 
 Splice = tuple[int, int, bytes]
 
-_SCAN = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+_SCAN = json.JSONDecoder(parse_int=len, parse_float=len).scan_once  # type: ignore[attr-defined]
 _SPACE = re.compile(r"[ \t\r\n]*+")
-_SEPARATOR = re.compile(r"[ \t\r\n]*+([,:\]}])[ \t\r\n]*+")
+_SEPARATOR = re.compile(r"[ \t\r\n]*+([,\]}])[ \t\r\n]*+")
+_KEY = re.compile(r'"((?:[^"\\\x00-\x1f]++|\\.)*+)"[ \t\r\n]*+:[ \t\r\n]*+')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 
 
@@ -32,10 +32,13 @@ class TooDeep(Unreadable):
 class Node:
     """One value. Asking an array for members, or anything else of the wrong kind, gives nothing."""
 
-    __slots__ = ("_items", "end", "start", "view")
+    __slots__ = ("_ascii", "_items", "end", "start", "view")
 
-    def __init__(self, view: str, start: int, end: int, items: "list[Node] | None" = None) -> None:
-        self.view, self.start, self.end, self._items = view, start, end, items
+    def __init__(self, view: str, start: int, end: int) -> None:
+        self.view, self.start, self.end = view, start, end
+        self._items: list[Node] | None = None
+        self._ascii: str | None = None
+        """A string's value, where the Latin-1 view happens to give the true one."""
 
     @property
     def raw(self) -> bytes:
@@ -52,6 +55,8 @@ class Node:
 
     def text(self) -> str | None:
         """None too for a string that is not Unicode, such as half an emoji."""
+        if self._ascii is not None:
+            return self._ascii
         try:
             return orjson.loads(self.raw) if self.is_string else None
         except orjson.JSONDecodeError:
@@ -62,31 +67,34 @@ class Node:
             return _array(self.view, self.start).items()
         return self._items or []
 
-    def members(self) -> "Members":
+    def members(self, arrays: Container[str] = ()) -> "Members":
         if not self.view.startswith("{", self.start, self.end):
             return Members()
-        return _object(self.view, self.start)[0]
+        return _object(self.view, self.start, arrays)[0]
+
+
+_ABSENT = Node("", 0, 0)
 
 
 class Members(dict[str, Node]):
     def __missing__(self, key: str) -> Node:
-        return Node("", 0, 0)
+        return _ABSENT
 
     def word(self, key: str) -> str:
         return self[key].text() or ""
 
 
-def parse(body: bytes, arrays: Container[str] = ()) -> Members:
-    """The members of the top object. Those named in `arrays` are split in the same pass."""
+def parse(body: bytes, arrays: Container[str] = (), until: str | None = None) -> Members:
+    """The top object's members, as far as `until`. Those in `arrays` are split in the same pass."""
     view = body.decode("latin-1")
     start = _skip(view, 0)
     if not view.startswith("{", start):
         raise Unreadable("the body is not a JSON object")
     try:
-        members, end = _object(view, start, arrays)
+        members, end = _object(view, start, arrays, until)
     except json.JSONDecodeError as error:
         raise Unreadable(f"the body is not valid JSON at byte {error.pos}") from None
-    if _skip(view, end) < len(view):
+    if until is None and _skip(view, end) < len(view):
         raise Unreadable(f"the body goes on after its JSON, at byte {end}")
     return members
 
@@ -103,42 +111,55 @@ def splice(body: bytes, splices: Iterable[Splice]) -> bytes:
     return b"".join([*pieces, source[position:]]) if pieces else body
 
 
-def _object(view: str, start: int, arrays: Container[str] = ()) -> tuple[Members, int]:
+def _object(
+    view: str, start: int, arrays: Container[str], until: str | None = None
+) -> tuple[Members, int]:
     members = Members()
     position = _skip(view, start + 1)
     if view.startswith("}", position):
         return members, position + 1
     while True:
-        if not view.startswith('"', position):
+        member = _KEY.match(view, position)
+        if not member:
             raise Unreadable(f"the body is not valid JSON at byte {position}")
-        key, position = scanstring(view, position + 1)
-        position = _separator(view, position, ":").end()
+        key, position = member[1], member.end()
+        if "\\" in key:
+            key = _SCAN(view, member.start())[0]
         split = key in arrays and view.startswith("[", position)
         members[key] = value = _array(view, position) if split else _value(view, position)
         separator = _separator(view, value.end, ",}")
-        if separator[1] == "}":
+        if separator[1] == "}" or key == until:
             return members, separator.end(1)
         position = separator.end()
 
 
 def _array(view: str, start: int) -> Node:
-    items: list[Node] = []
-    position = _skip(view, start + 1)
-    if view.startswith("]", position):
-        return Node(view, start, position + 1, items)
+    array = Node(view, start, _skip(view, start + 1))
+    array._items = items = []
+    if view.startswith("]", array.end):
+        array.end += 1
+        return array
+    position = array.end
     while True:
         items.append(_value(view, position))
         separator = _separator(view, items[-1].end, ",]")
         if separator[1] == "]":
-            return Node(view, start, separator.end(1), items)
+            array.end = separator.end(1)
+            return array
         position = separator.end()
 
 
 def _value(view: str, start: int) -> Node:
     try:
-        return Node(view, start, _SCAN(view, start)[1])
+        value, end = _SCAN(view, start)
     except RecursionError:
         return Node(view, start, _deep_end(view, start))
+    except StopIteration as stop:
+        raise Unreadable(f"the body is not valid JSON at byte {stop.value}") from None
+    node = Node(view, start, end)
+    if type(value) is str and value.isascii():
+        node._ascii = value
+    return node
 
 
 def _deep_end(view: str, start: int) -> int:

@@ -1,11 +1,12 @@
 """What each message would become behind the frontier. Messages are asked for in order."""
 
 from functools import partial
+from itertools import accumulate
 
 from ffec.arrival.reads import Kind, intent_of
 from ffec.arrival.stage import is_excluded
 from ffec.changes import Change, Rewrite, rewrite
-from ffec.conversation import Buffer, Call, Conversation, Role
+from ffec.conversation import Buffer, Call, Conversation, Message, Role
 from ffec.frontier import duplicates
 from ffec.frontier.planner import plan_ratio
 from ffec.frontier.positions import protection, sets_a_task
@@ -14,6 +15,9 @@ from ffec.frontier.scores import Scores
 from ffec.frontier.tool_values import shorten_result
 from ffec.memo import digest
 from ffec.policy import Level, Policy
+
+LONGEST_TEXT = 1_000_000
+"""Characters. Scoring more would hold the background queue for many seconds."""
 
 
 class Batches:
@@ -27,6 +31,23 @@ class Batches:
         self._asked: dict[bytes, int] = {}
         self._turn = 0
         self.notes: list[tuple[int, str]] = []
+        editable = (self._editable(message) for message in conversation.messages)
+        self._editable_before = list(accumulate(editable, initial=0))
+
+    @property
+    def late(self) -> bool:
+        return self._scores.late
+
+    def editable(self, start: int, end: int) -> int:
+        """No more tokens than this can go from those messages."""
+        return self._editable_before[end] - self._editable_before[start]
+
+    def _editable(self, message: Message) -> int:
+        buffers = message.texts
+        if self._policy.level is Level.CLASSIC:
+            buffers += tuple(buffer for result in message.results for buffer in result.buffers)
+        long = (buffer.tokens for buffer in buffers if len(buffer.text) >= self._policy.min_len)
+        return sum(long) if buffers else 0
 
     def changes(self, index: int) -> list[Change]:
         message = self._conversation.messages[index]
@@ -86,10 +107,15 @@ class Batches:
         return self._scored("result", ratio, buffer, partial(shorten_result, buffer.text, *terms))
 
     def _ratio(self, base: int, index: int, buffer: Buffer) -> int:
-        return plan_ratio(base, index, len(buffer.text.encode()), self._policy.planner)
+        planner = self._policy.planner
+        return plan_ratio(
+            base, index, len(buffer.text.encode()) if planner.size_step else 0, planner
+        )
 
     def _scored(
         self, kind: str, ratio: int, buffer: Buffer, shorten: "partial[tuple[str, tuple[str, ...]]]"
     ) -> Rewrite | None:
-        key = digest(self._scope, kind, str(ratio), buffer.text)
+        if len(buffer.text) > LONGEST_TEXT:
+            return None
+        key = self._scope, kind, ratio, buffer.text
         return self._scores.get(key, len(buffer.text), lambda: rewrite(buffer, *shorten()))

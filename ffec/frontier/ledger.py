@@ -21,9 +21,11 @@ def caches_whole_requests(
 
 
 class Ledger:
-    def __init__(self, conversation: Conversation, tokens: list[int], tariff: Tariff) -> None:
+    def __init__(
+        self, conversation: Conversation, tokens: list[int], tariff: Tariff, cached: bool
+    ) -> None:
         """`tokens` is each message's size before the frontier stage."""
-        self._tariff = tariff
+        self._tariff, self._cached = tariff, cached
         self._sizes = list(accumulate(tokens, initial=conversation.preamble_tokens))
         self._positions = list(accumulate((m.positions for m in conversation.messages), initial=0))
         self._removed = [0]
@@ -49,14 +51,12 @@ class Ledger:
         surviving = self.size(survivor)
         return cached - surviving if surviving >= self._tariff.minimum else cached
 
-    def falls_out(self, length: int, removed: int) -> int:
-        """What the next request cannot read, if this removal makes this one too small to cache."""
-        size = self.size(length)
-        return (
-            size
-            if size - removed < self._tariff.minimum * 11 // 10 and size >= self._tariff.minimum
-            else 0
-        )
+    def delayed(self, length: int, removed: int) -> int:
+        """What goes uncached a turn longer, if a request near the minimum ends up under it."""
+        size, minimum = self.size(length), self._tariff.minimum
+        # A tenth is room for the error of our estimate.
+        near = self._cached and size * 3 >= minimum * 2
+        return size if near and size - removed < minimum * 11 // 10 else 0
 
     def apply(self, removed: list[int], first_edit: int) -> None:
         """Takes each newly frozen message's removed tokens."""
@@ -64,5 +64,5 @@ class Ledger:
         del self._entries[bisect_right(self._entries, first_edit) :]
 
     def sent(self, length: int) -> None:
-        if self.size(length) >= self._tariff.minimum:
+        if self._cached and self.size(length) >= self._tariff.minimum:
             self._entries.append(length)

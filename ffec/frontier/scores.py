@@ -1,7 +1,7 @@
 """Scoring under the deadline. Work that misses it goes on in the background, into the memo."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from ffec.changes import Rewrite
@@ -19,10 +19,12 @@ class Backlog:
     def __init__(self, most_texts: int = 256, most_chars: int = 4_000_000) -> None:
         self._most_texts, self._most_chars = most_texts, most_chars
         self._thread = ThreadPoolExecutor(1, "ffec-scorer")
-        self._queued: dict[bytes, tuple[Future[Scored], int]] = {}
+        self._queued: dict[Hashable, tuple[Future[Scored], int]] = {}
         self._lock = threading.RLock()
 
-    def submit(self, key: bytes, chars: int, work: Callable[[], Scored]) -> Future[Scored] | None:
+    def submit(
+        self, key: Hashable, chars: int, work: Callable[[], Scored]
+    ) -> Future[Scored] | None:
         """None if the queue is full. A later turn will ask again."""
         with self._lock:
             if key in self._queued:
@@ -38,7 +40,7 @@ class Backlog:
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def _forget(self, key: bytes) -> None:
+    def _forget(self, key: Hashable) -> None:
         with self._lock:
             del self._queued[key]
 
@@ -61,7 +63,7 @@ class Scores:
         self.late = False
         self.failed = False
 
-    def get(self, key: bytes, chars: int, work: Work) -> Rewrite | None:
+    def get(self, key: Hashable, chars: int, work: Work) -> Rewrite | None:
         """None if there is nothing to remove, or if `late` is now set."""
         scored: Scored | None = self._memo.get(key)
         if scored is None:
@@ -76,10 +78,10 @@ class Scores:
         self.late |= scored is None
         return scored[0] if scored else None
 
-    def _compute(self, key: bytes, chars: int, work: Work) -> Scored | None:
+    def _compute(self, key: Hashable, chars: int, work: Work) -> Scored | None:
         def remembered() -> Scored:
             rewrite = work()
-            self._memo.put(key, (rewrite,), len(rewrite.encoded) if rewrite else 0)
+            self._memo.put(key, (rewrite,), 2 * chars)
             return (rewrite,)
 
         left = 0.0 if self.late else self._allowed - self.seconds

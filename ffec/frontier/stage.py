@@ -6,12 +6,10 @@ Each verdict reads only its own past request, so a longer conversation reaches i
 from dataclasses import dataclass, field
 
 from ffec.changes import Change
-from ffec.conversation import Conversation
 from ffec.frontier.batches import Batches
 from ffec.frontier.gate import Decision, Verdict, decide
 from ffec.frontier.ledger import Ledger
 from ffec.frontier.positions import frontier
-from ffec.frontier.scores import Scores
 from ffec.policy import Policy
 from ffec.tariffs import Tariff
 
@@ -32,46 +30,72 @@ class Frozen:
     notes: list[tuple[int, str]] = field(default_factory=list)
 
 
-def replay(
-    conversation: Conversation,
-    tokens: list[int],
-    policy: Policy,
-    tariff: Tariff,
-    cached: bool,
-    scores: Scores,
-    scope: bytes,
-) -> Frozen:
-    batches = Batches(conversation, policy, scores, scope)
-    ledger = Ledger(conversation, tokens, tariff)
-    frozen = Frozen(Verdict.IDLE, notes=batches.notes)
-    pending: list[Change] = []
-    removed: list[int] = []
-    total = reached = 0
-    for turn, length in enumerate(conversation.requests(), 1):
-        frozen.verdict, frozen.applied_before, frozen.forfeited = Verdict.IDLE, frozen.applied, 0
-        target = frontier(length, policy.frontier)
-        for index in range(reached, target):
-            changes = batches.changes(index)
-            pending += changes
-            removed.append(sum(change.removed for change in changes))
-            total += removed[-1]
-            frozen.late_messages += scores.late
-        if scores.late:
+class Replay:
+    def __init__(
+        self, batches: Batches, ledger: Ledger, policy: Policy, tariff: Tariff, thorough: bool
+    ) -> None:
+        self._batches, self._ledger = batches, ledger
+        self._policy, self._tariff, self._thorough = policy, tariff, thorough
+        self._frozen = Frozen(Verdict.IDLE, notes=batches.notes)
+        self._pending: list[Change] = []
+        self._removed: list[int] = []
+        """By each pending message that has been scored."""
+        self._total = 0
+
+    def run(self, requests: list[int]) -> Frozen:
+        frozen, reached = self._frozen, 0
+        for turn, length in enumerate(requests, 1):
+            frozen.applied_before, frozen.forfeited = frozen.applied, 0
+            target = frontier(length, self._policy.frontier)
+            frozen.verdict = (
+                self._advance(turn, length, target) if target > reached else Verdict.IDLE
+            )
+            reached = target
+            self._ledger.sent(length)
+        if frozen.late_messages:
             frozen.verdict = Verdict.LATE
-        elif target > reached:
-            first_edit = pending[0].message if pending else length
-            forfeited = ledger.forfeited(first_edit, length)
-            if cached:
-                forfeited = max(forfeited, ledger.falls_out(length, total))
-            decision = decide(turn, target, total, forfeited, policy, tariff)
-            frozen.decisions.append(decision)
-            frozen.verdict = decision.verdict
-            if decision.verdict is not Verdict.HOLD:
-                ledger.apply(removed, first_edit)
-                frozen.changes += pending
-                frozen.applied, frozen.forfeited = target, decision.forfeited
-                pending, removed, total = [], [], 0
-        reached = target
-        if cached:
-            ledger.sent(length)
-    return frozen
+        return frozen
+
+    def _advance(self, turn: int, length: int, target: int) -> Verdict:
+        frozen = self._frozen
+        while self._scored < target and not self._pending:
+            self._score()
+        # Agents' tool results outweigh their prose, so the gate would mostly hold even if all of
+        # that prose went. Then the verdict is known without scoring it.
+        if not (self._thorough or frozen.late_messages):
+            at_most = self._total + self._batches.editable(self._scored, target)
+            decision = self._decide(turn, length, target, at_most)
+            if decision.verdict is Verdict.HOLD:
+                frozen.decisions.append(decision)
+                return Verdict.HOLD
+        while self._scored < target:
+            self._score()
+        if frozen.late_messages:
+            return Verdict.LATE
+        decision = self._decide(turn, length, target, self._total)
+        frozen.decisions.append(decision)
+        if decision.verdict is not Verdict.HOLD:
+            self._ledger.apply(self._removed, self._first_edit(length))
+            frozen.changes += self._pending
+            frozen.applied, frozen.forfeited = target, decision.forfeited
+            self._pending, self._removed, self._total = [], [], 0
+        return decision.verdict
+
+    @property
+    def _scored(self) -> int:
+        return self._frozen.applied + len(self._removed)
+
+    def _score(self) -> None:
+        changes = self._batches.changes(self._scored)
+        self._pending += changes
+        self._removed.append(sum(change.removed for change in changes))
+        self._total += self._removed[-1]
+        self._frozen.late_messages += self._batches.late
+
+    def _first_edit(self, length: int) -> int:
+        return self._pending[0].message if self._pending else length
+
+    def _decide(self, turn: int, length: int, target: int, removed: int) -> Decision:
+        forfeited = self._ledger.forfeited(self._first_edit(length), length)
+        forfeited = max(forfeited, self._ledger.delayed(length, self._total))
+        return decide(turn, target, removed, forfeited, self._policy, self._tariff)

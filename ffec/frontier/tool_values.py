@@ -11,7 +11,7 @@ from ffec.scoring.protocol import Scorer
 from ffec.text.prose import compress
 from ffec.tokens import estimate_tokens
 
-_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?')
+_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?', re.DOTALL)
 _HEAD_PERCENT, _TAIL_PERCENT = 60, 20
 
 

@@ -6,7 +6,8 @@ NUMBERED = re.compile(r"( *)(\d+)([\t→]|: |\| ?)(.*)", re.DOTALL)
 FOLD = re.compile(r"\[ffec: the (?:line|(\d+) lines) above repeats? (\d+) more times;.*\]")
 WHOLE = re.compile(r"\[ffec: \d+ lines? omitted .* (\d+) results? back\. .*\]")
 LINES = re.compile(
-    r"\[ffec: next (\d+) lines as after the line above in (?:this result|.* (\d+) results? back).*\]"
+    r"\[ffec: next (\d+) lines as after the line above in "
+    r"(?:this result|.* (\d+) results? back).*\]"
 )
 RULE = re.compile(r"\[([^\s\w]|_)( ?)×(\d+)\]")
 

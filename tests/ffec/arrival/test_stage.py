@@ -141,6 +141,6 @@ def test_a_transform_that_fails_costs_only_its_own_result(monkeypatch):
 
 
 def test_a_small_saving_does_not_keep_a_request_under_a_cache_minimum():
-    history = agent_run(("query", {}, json.dumps(samples.records(16))))
+    history = agent_run(("query", {}, json.dumps(samples.records(16), ensure_ascii=False)))
     assert run(request(history)).report.arrival_tokens_est > 0
     assert run(request(history[1:])).report.arrival_tokens_est == 0

@@ -1,12 +1,16 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ffec import Api, Breakpoints, Level, Policy
+from ffec import Api, Breakpoints, Level, Policy, Runtime
 from ffec.frontier.gate import Verdict, decide, net_cost_delta_usd, should_apply
+from ffec.scoring.uniform import UniformScorer
 from ffec.tariffs import Tariff
 from tests.support import samples
 from tests.support.dialogue import SYSTEM, request, requests_of, run
+from tests.support.strategies import agent_runs, chats
 
 HALF_PRICE = Tariff(read=5_000, input_usd=2.5)
 counts = st.integers(0, 100_000)
@@ -40,7 +44,8 @@ def test_the_horizon_counts_only_after_ten_turns(turn, removed, verdict):
 
 
 def verdicts(history, model, api=Api.CHAT, **policy):
-    return run(request(history, api, model), api, **policy).trace.decisions
+    runtime = Runtime(UniformScorer(), thorough=True)
+    return run(request(history, api, model), api, runtime, **policy).trace.decisions
 
 
 def test_without_a_cache_every_advance_is_applied():
@@ -76,7 +81,7 @@ def test_cheap_reads_keep_the_gate_shut_unless_it_is_off():
 
 def test_an_entry_beyond_the_lookback_does_not_survive():
     decisions = verdicts([SYSTEM, *samples.chat(20)], "gpt-6.1-terra")
-    growth = [b.forfeited - a.forfeited for a, b in zip(decisions, decisions[1:], strict=False)]
+    growth = [b.forfeited - a.forfeited for a, b in pairwise(decisions)]
     assert max(growth) > 1_024 > sorted(growth)[-2]
 
 
@@ -96,3 +101,14 @@ def test_a_tail_that_nobody_marks_is_uncached(placement, verdict, level):
 def test_a_request_under_the_minimum_is_compressed_but_none_is_pushed_under_it():
     assert verdicts(samples.chat(4), "gpt-6.1-terra")[0].verdict is Verdict.APPLY
     assert verdicts(samples.chat(4, sentences=6), "gpt-6.1-terra")[0].verdict is Verdict.HOLD
+
+
+@given(chats(), agent_runs, chats(), st.sampled_from(["gpt-4o", "gpt-5.6"]), st.sampled_from(Level))
+def test_scoring_less_changes_no_verdict(opening, middle, closing, model, level):
+    body = request(opening + middle[2:] + closing[1:], model=model)
+    quick = run(body, level=level)
+    thorough = run(body, runtime=Runtime(UniformScorer(), thorough=True), level=level)
+    assert quick.body == thorough.body
+    assert [d.verdict for d in quick.trace.decisions] == [
+        d.verdict for d in thorough.trace.decisions
+    ]
