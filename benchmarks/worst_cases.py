@@ -1,0 +1,118 @@
+"""Feeds each regular expression, and each stage, its worst case at 10 MB.
+
+    python -m benchmarks.worst_cases
+
+For an expression, candidates are repeats of its own literal pieces. The slowest on a small input
+is run at a tenth of the size and in full, the way that the source uses the expression. Linear work
+shows a growth near 10.
+"""
+
+import argparse
+import importlib
+import inspect
+import json
+import pkgutil
+import re
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import regex
+
+import app
+import ffec
+from ffec import Api, Level, Mode, Policy, Runtime, optimize
+from ffec.scoring.uniform import UniformScorer
+
+SUPERLINEAR = 25
+NOISE_SECONDS = 0.05
+PLAIN = ["a", "A", "1", " ", "\n", "\t", "\\", "中", "a ", "a.", "a/", "a:", "\x1b[", "\n "]
+RESULTS = ["a\n", '{"a":', "[1,\n", '{"a": 1}\n', "5%\r", "error\n", "/a/b/c\n", "=" * 99 + "\n"]
+RESULTS += ["     1\tone line of a file\n", "a line that is long enough\nx\ny\n" * 3 + "z\n" * 9]
+PROSE = ["a", "not ", "`", "<a> ", "```\n", "- a\n", '"a ', "中", "a  b\n\n\n", "/* */ ", "$a"]
+
+
+def expressions() -> Iterator[tuple[str, Any, bool]]:
+    """Each one's name, itself, and whether anything scans with it rather than only matching."""
+    names = [
+        m.name for p in (app, ffec) for m in pkgutil.walk_packages(p.__path__, f"{p.__name__}.")
+    ]
+    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    source = "\n".join(inspect.getsource(module) for module in modules)
+    for module in modules:
+        own = inspect.getsource(module)
+        for name, value in vars(module).items():
+            if f"\n{name} = " not in own:
+                continue
+            uses = re.findall(rf"\b{name}\b(\.\w+|[,)])", own if name[0] == "_" else source)
+            scans = bool(set(uses) - {".match", ".fullmatch", ".pattern"})
+            for pattern in value if isinstance(value, list) else [value]:
+                if isinstance(pattern, re.Pattern | regex.Pattern):
+                    yield f"{module.__name__}.{name}", pattern, scans
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def time_expression(pattern: Any, scans: bool, opening: str, unit: str, size: int) -> float:
+    text = opening + unit * (size // len(unit)) + "\0"
+    data = text.encode() if isinstance(pattern.pattern, bytes) else text
+    return seconds(lambda: deque(pattern.finditer(data), 0) if scans else pattern.match(data))
+
+
+def worst_input(pattern: Any, scans: bool) -> tuple[str, str]:
+    written = pattern.pattern.decode() if isinstance(pattern.pattern, bytes) else pattern.pattern
+    pieces = list(dict.fromkeys(re.findall(r"[A-Za-z_]{2,}|[^\w\s]", written)))[:40]
+    candidates = [("", a + b) for a, b in product(pieces, ["", " ", "a", "1", "\\"])]
+    candidates += product(["", *pieces[:12]], PLAIN)
+    return max(candidates, key=lambda pair: time_expression(pattern, scans, *pair, 4_000))
+
+
+def time_stage(role: str, unit: str, size: int) -> float:
+    call = {"id": "1", "function": {"name": "run", "arguments": "{}"}}
+    message = {"role": role, "tool_call_id": "1", "content": unit * (size // len(unit))}
+    later = [{"role": "assistant", "content": "."}, {"role": "user", "content": "."}] * 4
+    messages = [{"role": "assistant", "tool_calls": [call]}, message, *later]
+    body = json.dumps({"model": "any", "messages": messages}).encode()
+    policy = Policy(Mode.LIVE, Level.MAX, deadline_ms=10**9)
+    return seconds(lambda: optimize(body, Api.CHAT, policy, Runtime(UniformScorer())))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=float, default=10)
+    size = int(parser.parse_args().megabytes * 1e6)
+    print("All inputs are generated. Times are CPU seconds.")
+    cases: list[tuple[str, Callable[[int], float]]] = []
+    for name, pattern, scans in expressions():
+        opening, unit = worst_input(pattern, scans)
+        cases.append(
+            (f"{name} {opening + unit!r}", partial(time_expression, pattern, scans, opening, unit))
+        )
+    cases += [(f"a tool result of {u[:20]!r}", partial(time_stage, "tool", u)) for u in RESULTS]
+    cases += [(f"old prose of {u!r}", partial(time_stage, "user", u)) for u in PROSE]
+    failures = 0
+    for name, measure in cases:
+        # Quadratic work would not finish at full size, so each step must pass before the next.
+        before = now = growth = 0.0
+        for step in size // 1_000, size // 100, size // 10, size:
+            before, now = now, measure(step)
+            growth = now / before if before else 0.0
+            if superlinear := growth > SUPERLINEAR and before > NOISE_SECONDS / 10:
+                break
+        failures += superlinear
+        print(
+            f"{now:7.2f} s  growth {growth:5.1f}  {name}{'  SUPERLINEAR' * superlinear}", flush=True
+        )
+    sys.exit(failures > 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""Fuzz one of our parsers with atheris (`pip install atheris`), from the top of the checkout.
+
+    python -m scripts.fuzz splice|segmenter|usage|arrival [-max_total_time=600]
+
+Each target checks a promise, not only for a crash. A finding is written to `crash-*`: mend it, and
+keep its input as a test.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["app", "ffec"]):
+    from app.proxy.usage import UsageReader
+    from ffec import Api, Level
+    from ffec.frontier.prose import shorten_prose
+    from ffec.scoring.uniform import UniformScorer
+    from ffec.text.segments import Kind, segment
+
+from tests.support import dialogue, samples, strategies
+from tests.support.expander import expand, without_padding
+
+SEPARATOR = "\f"
+
+
+def loads(text):
+    """Keeps number text, key order and duplicate keys."""
+    exact = {"parse_int": str.encode, "parse_float": str.encode, "parse_constant": str.encode}
+    return json.loads(text, object_pairs_hook=tuple, **exact)
+
+
+def shape(value):
+    if isinstance(value, tuple):
+        return tuple((key, shape(member)) for key, member in value)
+    if isinstance(value, list):
+        return [shape(item) for item in value]
+    return "" if isinstance(value, str) else value
+
+
+def splice(data: bytes) -> None:
+    try:
+        original = loads(data.decode("latin-1"))
+    except ValueError:
+        original = None
+    except RecursionError:
+        return
+    for api in Api:
+        outcome = dialogue.run(data, api, gate=False, min_len=20)
+        assert outcome.report.failure in (None, "unreadable")
+        if original is None:
+            assert outcome.report.failure == "unreadable"
+        elif outcome.report.breakpoints_added:
+            assert dialogue.as_read(json.loads(outcome.body.decode("latin-1"), parse_int=str))
+        else:
+            assert shape(loads(outcome.body.decode("latin-1"))) == shape(original)
+
+
+def segmenter(data: bytes) -> None:
+    text = data.decode(errors="ignore")
+    segments = segment(text)
+    assert "".join(text[start:end] for _, start, end in segments) == text
+    shortened, _ = shorten_prose(text, 2_000, UniformScorer())
+    characters = iter(text)
+    assert all(character in characters for character in shortened)
+    assert [word for word in text.split() if word.isdigit() and word not in shortened] == []
+    for kind, start, end in segments:
+        assert kind in (Kind.PROSE, Kind.BLANK) or text[start:end] in shortened
+
+
+def usage(data: bytes) -> None:
+    for kind in b"text/event-stream", b"application/json":
+        readings = set()
+        for size in 7, len(data) + 1:
+            reader = UsageReader(kind, b"")
+            for start in range(0, len(data), size):
+                reader.feed(data[start : start + size])
+            readings.add((reader.finish(), reader.reasoning_dropped))
+        assert len(readings) == 1
+    for encoding in b"gzip", b"br", b"zstd":
+        reader = UsageReader(b"text/event-stream", encoding)
+        reader.feed(data)
+        reader.finish()
+
+
+def arrival(data: bytes) -> None:
+    texts = data.decode(errors="ignore").split(SEPARATOR)[:3]
+    steps = [dialogue.shell(f"make {number}", text) for number, text in enumerate(texts)]
+    dialogue.results(*steps, level=Level.MAX, tool_result_max_tokens=200)
+    renderings = dialogue.results(*steps, level=Level.LOSSLESS)
+    for text, rendering in zip(texts, renderings, strict=True):
+        try:
+            document = loads(text)
+        except (ValueError, RecursionError):
+            continue
+        assert rendering.startswith("[ffec") or shape(loads(rendering)) == shape(document)
+    reads = [dialogue.read(f"file{number}", text) for number, text in enumerate(texts)]
+    # The expander knows lines, and cannot tell our markers from ones that were in the input.
+    plain = not any(
+        mark in text for text in texts for mark in ("[", "{", "\r", "\x1b", "<sys", "='")
+    )
+    for shown in (renderings, dialogue.results(*reads)) if plain else ():
+        assert list(map(without_padding, expand(shown))) == list(map(without_padding, texts))
+
+
+def seeds(target: str) -> list[str]:
+    document = samples.pretty(samples.records(3))
+    if target == "splice":
+        history = samples.chat(2, 1)[:-1] + dialogue.agent_run(("query", {}, document))[1:] * 2
+        return [json.dumps(dialogue.request(history, api)) for api in Api]
+    if target == "segmenter":
+        return [
+            " ".join(strategies.WORDS),
+            *(f"{samples.FILLER}\n\n{b}" for b in strategies.BLOCKS),
+        ]
+    if target == "usage":
+        events = [
+            {"usage": {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 4}}},
+            {"message": {"usage": {"input_tokens": 1, "iterations": [{"cache_creation": {}}]}}},
+            {"response": {"input_transformations": [{"reason": "prefix_mismatch"}]}},
+        ]
+        return [form % json.dumps(event) for event in events for form in ("%s", "data: %s\n\n")]
+    view = samples.numbered(samples.source(20))
+    printed = f"[TextContent(type='text', text={document!r})]"
+    listing = "\n".join(f"/srv/shop/orders/part_{n}.py" for n in range(9))
+    texts = [document, json.dumps([document]), printed, listing, view, samples.pytest_log(20)]
+    texts += [*strategies.LOG_CHUNKS, "5%\r\x1b[K9%\r\n"]
+    return [*texts, *(f"{text}{SEPARATOR}More\n{text}\n{text}" for text in texts)]
+
+
+def main() -> None:
+    targets = {target.__name__: target for target in (splice, segmenter, usage, arrival)}
+    if len(sys.argv) < 2 or sys.argv[1] not in targets:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(seeds(sys.argv[1])):
+            Path(corpus, str(number)).write_text(seed, encoding="utf-8")
+        options = ["-max_total_time=600", "-max_len=6000", *sys.argv[2:]]
+        atheris.Setup([sys.argv[0], *options, corpus], targets[sys.argv[1]])
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
