@@ -20,7 +20,8 @@ def cut(text: str, tokens: int, cap: int, whole_lines: bool) -> str:
     if tokens <= cap:
         return text
     found = list(islice(troubles(text), _MOST_TROUBLES))
-    room = len(text) * cap // tokens
+    # A gap costs the model something, so it should buy more than the last few tokens over the cap.
+    room = len(text) * cap * 4 // (tokens * 5)
     # Characters stand in for tokens, and what stays may be denser than the whole.
     for _ in range(4):
         shortened = _join(text, _choose(text, found, room), whole_lines)

@@ -56,6 +56,7 @@ _FILE_NAME = re.compile(
     r"\S{1,500}\.(?:md|mdx|rst|txt|json[cl5]?|ya?ml|toml|ini|cfg|conf|xml|csv|tsv|lock|sql|ipynb"
     r"|py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?|sh|css|tex|tf|proto|diff|patch)"
 )
+_SCRIPTED = re.compile(r"""\bcmd["']?: ?["'`]([^"`]{1,100}+)""")
 _LABEL_CHARS = 32
 
 
@@ -82,7 +83,9 @@ def intent_of(call: Call) -> Intent:
         kind = Kind.SEARCH if shell.searches_files(command) else Kind.OUTPUT
 
     asked = sorted((key, value) for key, value in arguments if key not in _INCIDENTAL_KEYS)
-    subject = path.rpartition("/")[2] or command or " ".join(value for _, value in asked[:3])
+    scripted = _SCRIPTED.search(command)
+    said = scripted[1] if scripted else command
+    subject = path.rpartition("/")[2] or said or " ".join(value for _, value in asked[:3])
     brief = " ".join(subject[:_LABEL_CHARS].split()) + "…" * (len(subject) > _LABEL_CHARS)
     return Intent(
         kind,

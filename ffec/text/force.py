@@ -5,7 +5,13 @@ from itertools import chain
 
 import regex
 
-from ffec.text.lexicon import NEGATIONS_AND_CONDITIONS, NUMBER_PARTS, NUMBERS, QUALIFYING_PARTS
+from ffec.text.lexicon import (
+    LEADING_NEGATION,
+    NEGATIONS_AND_CONDITIONS,
+    NUMBER_PARTS,
+    NUMBERS,
+    QUALIFYING_PARTS,
+)
 from ffec.text.segments import LINE_MARKS, literals
 from ffec.text.words import Span
 
@@ -19,6 +25,8 @@ _CLAUSE_END = tuple(",.;:!?，。；：！？、")
 _SURROUNDING = "".join(_CLAUSE_END) + "()[]*_\"'“”„«»¿¡"
 _REACH = 10
 """How many words to either side a negation or condition may govern, within its clause."""
+_SUBJECT = 3
+"""How far back one reaches that comes before what it negates."""
 
 
 def forced_words(text: str, words: list[Span]) -> list[bool]:
@@ -75,7 +83,8 @@ def _line_openings(text: str, start: int, end: int) -> list[Span]:
 
 def _clause(units: list[str], index: int) -> range:
     first = last = index
-    while first > max(0, index - _REACH) and not units[first - 1].endswith(_CLAUSE_END):
+    reach_back = _SUBJECT if LEADING_NEGATION.fullmatch(units[index]) else _REACH
+    while first > max(0, index - reach_back) and not units[first - 1].endswith(_CLAUSE_END):
         first -= 1
     # A comma straight after the word ("es sei denn, ...") opens what it governs.
     while last < min(len(units) - 1, index + _REACH) and (

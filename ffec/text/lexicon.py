@@ -37,6 +37,9 @@ NEGATIONS_AND_CONDITIONS = _words(
     "नहीं न मत बिना अगर यदि केवल না নয় নেই যদি ছাড়া 안 못 만약",
 )
 
+LEADING_NEGATION = re.compile(r"(?i)not?|never|cannot|without|instead|[a-z]{1,8}n['’]t")
+"""These come before what they negate. German and Japanese ones, and conditions, may come last."""
+
 QUALIFYING_PARTS = re.compile(
     # English and French contractions
     r"n['’]t\b|\b[sS]['’]il"

@@ -46,6 +46,11 @@ def test_an_edited_file_shows_its_change_between_pointers():
     ]
 
 
+def test_a_pointer_names_the_command_inside_a_script():
+    step = "exec", "text((await tools.exec_command({cmd: `cat a.py`})).output)", FILE
+    assert "the exec(cat a.py) output" in results(step, step)[1]
+
+
 def test_no_pointer_names_text_that_was_cut():
     middle = "\n".join(LOG.split("\n")[900:1_000])
     assert results(shell("make", LOG), shell("make part", middle))[1] == middle
