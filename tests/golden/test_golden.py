@@ -35,7 +35,9 @@ HISTORY = [
 
 @pytest.mark.parametrize("level", Level)
 def test_the_rendering_is_as_released(level):
-    body = request(HISTORY, Api.MESSAGES, "claude-sonnet-4-5", system="Be brief.", tools=[{}])
+    body = request(
+        HISTORY, Api.MESSAGES, "claude-sonnet-4-5", system="Be brief. " * 150, tools=[{}]
+    )
     policy = {"level": level, "gate": False, "tool_result_max_tokens": 400}
     outcome = run(body, Api.MESSAGES, Runtime(BuiltinScorer()), **policy)
     assert outcome.report.removed_tokens_est > 0
