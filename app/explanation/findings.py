@@ -80,7 +80,9 @@ def explain_request(
     policy = replace(
         route.policy, mode=Mode.LIVE, level=level or route.policy.level, deadline_ms=_NO_DEADLINE_MS
     )
-    runtime = Runtime(load_scorer(route.scorer, settings), tariff=route.prices.tariff)
+    runtime = Runtime(
+        load_scorer(route.scorer, settings), tariff=route.prices.tariff, thorough=True
+    )
     outcome = optimize(request.body, request.api, policy, runtime)
     trace, tariff = outcome.trace, outcome.tariff
     if trace is None:
