@@ -1,6 +1,5 @@
 """Puts the endpoints together, and runs them on uvicorn."""
 
-import gc
 import os
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from app.api.admin import admin_router
 from app.api.health import health_router
 from app.api.proxy import proxy
 from app.metrics import SHARED_FOLDER
+from app.proxy import collector
 from app.proxy.connection import Connection
 from app.service import Service
 from app.settings import Settings, load_settings
@@ -62,8 +62,8 @@ def worker() -> ASGIApp:
     """Each process reads the settings for itself; `serve` leaves flags in the environment."""
     app = create_app(load_settings())
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.freeze()  # A full collection over the imported modules would stall every stream.
-    return app
+    collector.take_over()
+    return collector.Collector(app)
 
 
 def serve(settings: Settings) -> None:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import genai_prices
+
 from app.accounts import Accounts
 from app.backoff import Backoff
 from app.metrics import Metrics
@@ -62,7 +64,8 @@ class Service:
     def version(self, route: Route) -> str:
         """A request's own version adds its model's cache terms. These stand in for all of them."""
         scorer = self.runtimes[route.name].scorer
-        return route.policy.version(f"{scorer and scorer.digest} {route.prices.overrides}")
+        prices = f"{genai_prices.__version__} {route.prices.overrides}"
+        return route.policy.version(f"{scorer and scorer.digest} {prices}")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -104,3 +104,4 @@ class Client:
         self._present = None
         if self._watcher:
             self._watcher.cancel()
+            self._watcher = None  # Its traceback would hold this object in a cycle.

@@ -15,7 +15,7 @@ _LONGEST_HEADER = 1 << 16
 
 
 def open_session(context: ssl.SSLContext) -> aiohttp.ClientSession:
-    """It keeps no cookie, and takes no forward proxy or password from the environment."""
+    """It keeps no cookie, and takes no password from a `.netrc` file."""
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=context)
     connector._factory = partial(_Handler, loop=asyncio.get_running_loop())
     return aiohttp.ClientSession(

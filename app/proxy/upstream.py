@@ -5,14 +5,16 @@ The transport is used without a client, so there is no cookie jar, redirect or d
 """
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
+from app.log import log
 from app.proxy import headers
 from app.proxy.headers import Headers
 from app.proxy.session import open_session
@@ -55,7 +57,10 @@ class Reply:
 class Upstream:
     def __init__(self, settings: Settings) -> None:
         context = httpx.create_ssl_context()
-        self._transport = AiohttpTransport(context, client=partial(open_session, context))
+        transport = partial(AiohttpTransport, context, client=partial(open_session, context))
+        self._direct = transport()
+        forward = _forward_proxy()
+        self._tunnel = transport(proxy=forward) if forward else None
         timeout = {
             "connect": settings.connect_timeout_seconds,
             "read": settings.read_timeout_seconds,
@@ -73,10 +78,30 @@ class Upstream:
             request = httpx.Request(
                 method, url, headers=sent, content=body, extensions=self._extensions
             )
-            return Reply(await self._transport.handle_async_request(request))
+            return Reply(await self._transport(request.url).handle_async_request(request))
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for transport in filter(None, (self._direct, self._tunnel)):
+            await transport.aclose()
+
+    def _transport(self, url: httpx.URL) -> AiohttpTransport:
+        """Plain HTTP is never tunnelled, since the forward proxy could read the client's key."""
+        if self._tunnel and url.scheme == "https" and not proxy_bypass(url.netloc.decode()):
+            return self._tunnel
+        return self._direct
+
+
+def _forward_proxy() -> httpx.Proxy | None:
+    """The one that the providers' SDKs would have used."""
+    url = getproxies().get("https")
+    if not url:
+        return None
+    with suppress(ValueError, httpx.InvalidURL):
+        proxy = httpx.Proxy(url if "://" in url else f"http://{url}")
+        if proxy.url.scheme in ("http", "https"):
+            return proxy
+    log("forward_proxy_ignored", {"remedy": "set HTTPS_PROXY to an http:// URL"}, warning=True)
+    return None
 
 
 @contextmanager

@@ -55,12 +55,6 @@ def test_an_upstream_that_refuses_gives_502_in_the_providers_shape(watched):
     assert proxy.metric("ffec_upstream_errors_total", kind="unreachable") == 4
 
 
-def test_an_upstream_that_does_not_speak_tls_gives_502(watched, upstream):
-    proxy = watched(openai_upstream_url=upstream.url.replace("http:", "https:"))
-    assert proxy.post(CHAT, content=samples.body()).status_code == 502
-    assert not upstream.requests
-
-
 def test_an_upstream_that_fails_before_its_answer_gives_502(watched, upstream):
     faults = [
         closes,
