@@ -49,7 +49,7 @@ def running(
         environment["OPTIMIZER_LEVEL"] = level
     flags = {"host": "127.0.0.1", "port": port, "mode": "live", "workers": 1, "config": config}
     # -P: the working folder is the user's project, and may well have an `app` of its own.
-    command = [sys.executable, "-P", "-m", "app.launch.tethered"]
+    command = [sys.executable, "-P", "-m", "app.cli.tethered"]
     command += [f"--{name}={value}" for name, value in flags.items()]
     with _opened(log) as output:
         start = output.tell()
