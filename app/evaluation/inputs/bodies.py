@@ -20,6 +20,7 @@ from ffec import Api
 
 _WRAPPERS = "body", "params", "request"
 """Where batch files and request logs keep the body."""
+_ROLES = "system", "developer", "user", "assistant", "tool", "function"
 _ITEM_ENDINGS = "_call", "_output", "reasoning"
 _RESPONSES_PARTS = frozenset({"input_text", "output_text", "input_image"})
 _MESSAGES_PARTS = frozenset({"tool_use", "tool_result", "thinking", "image", "document"})
@@ -64,7 +65,11 @@ def _fault(history: object) -> str | None:
     for number, item in enumerate(history, 1):
         if not (string(mapping(item).get("role")) or string(mapping(item).get("type"))):
             return f'its message {number} is not an object with a "role"'
-        if item.get("role") and not isinstance(item.get("content"), str | list | None):
+        if "role" in item and item["role"] not in _ROLES:
+            role = str(item["role"])[:40]
+            return f'its message {number} has the role "{role}", not one of {", ".join(_ROLES)}'
+        expected = str | list if item.get("role") == "user" else str | list | None
+        if "role" in item and not isinstance(item.get("content"), expected):
             return f'the "content" of its message {number} is neither text nor a list'
     return None if request_ends(history) else 'it has no message with the role "user"'
 
