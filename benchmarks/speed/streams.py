@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -42,28 +43,38 @@ def concurrent(bench: Bench) -> Iterator[Row]:
 
 
 def lateness(bench: Bench) -> Iterator[Row]:
+    """A second stream, through the idle relay, shows how much of it is the machine's."""
     conversation = samples.of_size(bench.conversations, 20_000_000)[0]
     heavy = [shape(conversation) for shape in SHAPES.values()] * 2
-    with start_proxy(bench.provider) as proxy, ThreadPoolExecutor(len(heavy)) as threads:
+    done = threading.Event()
+    with start_proxy(bench.provider) as proxy, ThreadPoolExecutor(2 + len(heavy)) as threads:
         replay(proxy, [_QUESTION])
-        with closing(HTTPConnection("127.0.0.1", proxy.port, timeout=300)) as connection:
-            path = f"{_QUESTION.path}?chunks=60000&seconds=600"
-            connection.request("POST", path, _QUESTION.body, new_headers())
-            reply = connection.getresponse()
-            check(reply.status, dict(reply.getheaders()))
-            sending = [threads.submit(replay, proxy, [request]) for request in heavy]
-            late = []
-            while not all(request.done() for request in sending):
-                if sent := _SENT.search(reply.readline()):
-                    late.append(1000 * (time.monotonic() - float(sent[1])))
-        for request in sending:
-            request.result()
+        watching = [threads.submit(_delays, server, done) for server in (proxy, bench.relay)]
+        try:
+            list(threads.map(lambda request: replay(proxy, [request]), heavy))
+        finally:
+            done.set()
+        ours, bare = (stream.result() for stream in watching)
     yield Row(
         f"latest chunk of a stream, beside {len(heavy)} cold 20 MB requests",
-        f"{max(late):.0f} ms (median {median(late):.0f} ms, of {len(late):,} chunks)",
+        f"{max(ours):.0f} ms (median {median(ours):.0f}; the idle relay's latest {max(bare):.0f})",
         "100 ms",
-        max(late) <= 100,
+        max(ours) <= 100,
     )
+
+
+def _delays(server: Server, done: threading.Event) -> list[float]:
+    """Milliseconds from the provider to us, for a chunk every ten."""
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=300)) as connection:
+        path = f"{_QUESTION.path}?chunks=360000&seconds=3600"
+        connection.request("POST", path, _QUESTION.body, new_headers())
+        reply = connection.getresponse()
+        check(reply.status, dict(reply.getheaders()))
+        delays = []
+        while not done.is_set():
+            if sent := _SENT.search(reply.readline()):
+                delays.append(1000 * (time.monotonic() - float(sent[1])))
+        return delays
 
 
 async def _at_once(server: Server, request: Request) -> list[float]:

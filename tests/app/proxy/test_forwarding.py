@@ -2,6 +2,7 @@
 
 import pytest
 
+from ffec import optimize
 from tests.app.proxy import samples, wire
 from tests.app.proxy.samples import CHAT, ENCODERS, MESSAGES, PATHS
 
@@ -180,3 +181,19 @@ def test_upgrades_are_declined(spawn_proxy, upstream):
         assert wire.exchange(proxy.port, wire.head(target, method="CONNECT")).status_code == 400
     assert len(upstream.requests) == 3
     assert "warning" not in proxy.output.read_text()
+
+
+def test_clients_with_different_keys_share_no_memo(start_proxy, monkeypatch):
+    scopes = []
+
+    def watching(body, api, policy, runtime, scope):
+        scopes.append(scope)
+        return optimize(body, api, policy, runtime, scope)
+
+    monkeypatch.setattr("app.proxy.exchange.optimize", watching)
+    proxy, names = start_proxy(), ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+    for name in names:
+        for key in f"{name} one", f"{name} two", f"{name} one":
+            proxy.post(CHAT, content=samples.body(), headers={name: key})
+    assert len(set(scopes)) == 2 * len(names)
+    assert scopes[0::3] == scopes[2::3]
