@@ -1,6 +1,6 @@
 """The scorers side by side: speed, memory, agreement with the teacher, and answers that survive.
 
-    python benchmarks/scorers.py --corpus DIR
+    python -m benchmarks.scorers --corpus DIR
 
 DIR holds `qa.jsonl.xz` (`id` as in `xquad-en/...`, `context`, and `qas` with `question` and
 `answers`) and `chat.jsonl.xz` (`messages`). The teacher's rows need `ffec model export`.
