@@ -1,6 +1,7 @@
 """The client's side of an exchange. When the client leaves, whatever we await is cancelled."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -23,7 +24,8 @@ class Client:
         self.headers: Headers = scope["headers"]
         self.length = int(headers.get(self.headers, b"content-length") or 0)
         self.answered = False
-        self._held: list[bytes] = []
+        self._held = io.BytesIO()
+        """It grows a piece at a time. Joining pieces at the end would stall the event loop."""
         self._asked_for_body = self._uploaded = False
         self._present: asyncio.Timeout | None = None
         self._watcher: asyncio.Task[None] | None = None
@@ -45,14 +47,11 @@ class Client:
 
     async def read(self, limit: int) -> bytes | None:
         """None if the body is longer. What was read of it is still there for `stream`."""
-        size = 0
-        while not self._uploaded and max(size, self.length) <= limit:
-            self._held.append(await self._next())
-            size += len(self._held[-1])
-        if max(size, self.length) > limit:
-            return None
-        body, self._held = b"".join(self._held), []
-        return body
+        while max(self._held.tell(), self.length) <= limit:
+            if self._uploaded:
+                return self._take_held()
+            self._held.write(await self._next())
+        return None
 
     async def body(self) -> bytes | AsyncIterator[bytes]:
         """For a request that is only relayed."""
@@ -74,10 +73,14 @@ class Client:
         await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
 
     async def _stream(self) -> AsyncIterator[bytes]:
-        while self._held:
-            yield self._held.pop(0)
+        if self._held.tell():
+            yield self._take_held()
         while not self._uploaded:
             yield await self._next()
+
+    def _take_held(self) -> bytes:
+        held, self._held = self._held, io.BytesIO()
+        return held.getvalue()
 
     async def _next(self) -> bytes:
         self._asked_for_body = True

@@ -4,6 +4,7 @@ a request that was sent may be billed, whatever became of the connection.
 The transport is used without a client, so there is no cookie jar, redirect or default header.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -20,6 +21,8 @@ from app.proxy.headers import Headers
 from app.proxy.session import open_session
 from app.settings import Settings
 
+_LARGEST_WRITE = 2 << 20
+"""A write is copied and encrypted on the event loop, while every other stream waits."""
 _AS_WRITTEN = "".join(map(chr, range(0x21, 0x7F))).replace("#", "")
 
 
@@ -72,6 +75,9 @@ class Upstream:
     ) -> Reply:
         if isinstance(body, bytes):
             sent = headers.without(sent, b"content-length")
+            if len(body) > _LARGEST_WRITE:
+                sent.append((b"content-length", b"%d" % len(body)))
+                body = _in_pieces(body)
         if query:
             url += "?" + quote(query, _AS_WRITTEN)
         with _translated():
@@ -89,6 +95,12 @@ class Upstream:
         if self._tunnel and url.scheme == "https" and not proxy_bypass(url.netloc.decode()):
             return self._tunnel
         return self._direct
+
+
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), _LARGEST_WRITE):
+        yield body[start : start + _LARGEST_WRITE]
+        await asyncio.sleep(0)
 
 
 def _forward_proxy() -> httpx.Proxy | None:
