@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from ffec.arrival.kinds import Kind
 from ffec.arrival.padding import NUMBER
-from ffec.arrival.reads import Kind
 
 LONGEST_LINE = 1_000_000
 _SAMPLE_LINES = 60
@@ -30,7 +30,10 @@ _SOURCE = re.compile(
     re.VERBOSE,
 )
 _TEST_SUMMARY = re.compile(r"\d (?:passed|failed|errors?)\b[^\n]{0,100}? in \d[\d.]*+s")
-_LOGGED = re.compile(r"\b(?:PASSED|FAILED|DEBUG|INFO|WARN|ERROR)\b|\d\d:\d\d:\d\d|^#\d++ ")
+_LOGGED = re.compile(
+    r"\b(?:PASS(?:ED)?|FAIL(?:ED)?|DEBUG|INFO|WARN|ERROR)\b|\d\d:\d\d:\d\d|^#\d++ |[✓✔✕✗]"
+    r"|\([\d.]{1,12}+ ?(?:m?s|[kKMG]i?B|bytes)\)"
+)
 
 
 def is_odd(text: str) -> bool:

@@ -24,7 +24,10 @@ def cut(text: str, tokens: int, cap: int, whole_lines: bool) -> str:
     room = len(text) * cap * 4 // (tokens * 5)
     # Characters stand in for tokens, and what stays may be denser than the whole.
     for _ in range(4):
-        shortened = _join(text, _choose(text, found, room), whole_lines)
+        spans = _snapped(text, _choose(text, found, room), whole_lines)
+        if not spans:
+            return text  # Its lines are too long to keep any, and may not be split.
+        shortened = _join(text, spans)
         if (tokens := estimate_tokens(shortened)) <= cap:
             break
         room = room * cap * 97 // (tokens * 100)
@@ -54,22 +57,27 @@ def _choose(text: str, found: list[Span], room: int) -> list[Span]:
     return [match.span() for match in _KEPT.finditer(kept)]
 
 
-def _join(text: str, spans: list[Span], whole_lines: bool) -> str:
+def _join(text: str, spans: list[Span]) -> str:
     pieces = []
     position = 0
     first = True
-    for start, end in [*_snapped(text, spans, whole_lines), (len(text), len(text))]:
+    for start, end in [*spans, (len(text), len(text))]:
         if start - position < _SMALLEST_GAP:
             pieces.append(text[position:end])
         else:
             between_lines = text[start - 1] == "\n" and text[position - 1 : position] in ("", "\n")
-            lines = text.count("\n", position, start) if between_lines else 0
+            lines = _lines_in(text[position:start]) if between_lines else 0
             marker = markers.cut(lines, start - position, first)
             opening = "" if text[position - 1 : position] in ("", "\n") else "\n"
             pieces += opening, marker, "\n", text[start:end]
             first = False
         position = end
     return "".join(pieces)
+
+
+def _lines_in(gap: str) -> int:
+    folds = markers.FOLD.findall(gap)
+    return gap.count("\n") + sum(int(period or 1) * int(times) - 1 for period, times in folds)
 
 
 def _snapped(text: str, spans: list[Span], whole_lines: bool) -> list[Span]:
@@ -81,6 +89,10 @@ def _snapped(text: str, spans: list[Span], whole_lines: bool) -> list[Span]:
         if start:
             found = (text.find(mark, start - 1, start + reach) for mark in breaks)
             start = next((at + 1 for at in found if at >= 0), end if whole_lines else start)
+            # A fold's count means nothing without the lines that it follows.
+            fold = markers.FOLD.search(text, start, end)
+            if fold and text.count("\n", start, fold.start()) < int(fold[1] or 1):
+                start = fold.end() + 1
         if end < len(text):
             found = (text.rfind(mark, max(end - reach, start), end) for mark in breaks)
             end = next((at + 1 for at in found if at >= 0), start if whole_lines else end)

@@ -14,6 +14,7 @@ from ffec.text.words import Span
 
 MAX_DEPTH = 200
 SHORTEST_NESTED = 40
+LARGE = 1_000
 
 _SCAN = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 _OPENING = re.compile(r'\{\s{0,200}+"|\[\s{0,200}+(?:["{\[]|-?[\d.]{1,40}+,)')
@@ -30,33 +31,44 @@ class TooDeep(ValueError):
 
 
 def documents(text: str) -> Iterator[Span]:
-    """The JSON that has lines to itself, or follows a label. The last may have been truncated."""
-    position = failures = 0
+    """JSON that has lines to itself, follows a label, or is large. The last may be truncated."""
+    position = 0
+    failures = {True: 0, False: 0}
     indent = len(text) - len(text.lstrip())
-    while failures < _MOST_FAILURES and (opening := _OPENING.search(text, position)):
+    while opening := _OPENING.search(text, position):
         start, position = opening.start(), opening.start() + 1
         floor = max(start - 50, 0)
-        line = text.rfind("\n", floor, start) + 1 or floor
-        if start != indent and not _LABEL.fullmatch(text, line, start):
+        before = text[text.rfind("\n", floor, start) + 1 or floor : start]
+        leads = start == indent or bool(_LABEL.fullmatch(before))
+        in_source = before.rstrip().endswith(("=", "("))
+        if failures[leads] >= _MOST_FAILURES or in_source:
             continue
         try:
             position = _SCAN(text, start)[1]
-            if _LINE_END.match(text, position):
+            if position - start >= LARGE or (leads and _LINE_END.match(text, position)):
                 yield start, position
         except RecursionError:
             raise TooDeep from None
         except json.JSONDecodeError as error:
-            failures += 1
+            failures[leads] += 1
             position = max(error.pos, position)
-            if (
-                error.msg.startswith(("Unterminated", "Invalid \\uXXXX"))
-                and len(text) - start > 200
-            ):
+            unclosed = error.msg.startswith(("Unterminated", "Invalid \\uXXXX"))
+            if leads and unclosed and len(text) - start > 200:
                 if "\n" not in text[position:]:
                     yield start, len(text)
                 return
-            if len(text) - position < 200 < position - start:
+            if leads and len(text) - position < 200 < position - start:
                 yield start, position
+
+
+def map_values(document: str, nested: Callable[[str], str]) -> str:
+    """Rewrites the long strings that `nested` shortens, and not a byte more."""
+    pieces = _STRING.split(document)
+    for index in range(1, len(pieces), 2):
+        shortened = _string(pieces[index], nested)
+        if shortened != _string(pieces[index], None):
+            pieces[index] = shortened
+    return "".join(pieces)
 
 
 def minify(document: str, nested: Callable[[str], str] | None = None) -> str:

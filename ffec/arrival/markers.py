@@ -1,6 +1,9 @@
 """The words that stand in a gap: what is missing, how much, and where or how to get it."""
 
+import re
+
 OPENING = "[ffec: "
+FOLD = re.compile(r"\[ffec: the (?:line|(\d) lines) above repeats? (\d{1,9}) more [^\]\n]{0,60}+\]")
 _ASK_AGAIN = "Ask again for all, if the call is safe to repeat."
 
 

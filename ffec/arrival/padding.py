@@ -5,6 +5,7 @@ from itertools import pairwise
 
 _PADDED = re.compile(r"\n(?= {1,5}[1-9])([ \d]{6})(?=[\t→])", re.ASCII)
 NUMBER = re.compile(r" {0,5}+(\d{1,7}+)(?:[\t→]|: |\| ?)", re.ASCII)
+_OPENING_LINES = 12
 
 
 def unpad(text: str) -> str:
@@ -19,3 +20,10 @@ def unpad(text: str) -> str:
         return text
     pieces[1::2] = ["\n" + number for number in numbers]
     return "".join(pieces)[1:]
+
+
+def counts_up(text: str) -> bool:
+    """Whether the lines are numbered, by the look of the first few."""
+    matches = map(NUMBER.match, text.split("\n", _OPENING_LINES)[:_OPENING_LINES])
+    numbers = [int(match[1]) for match in matches if match][:3]
+    return len(numbers) > 1 and all(after == before + 1 for before, after in pairwise(numbers))

@@ -1,7 +1,7 @@
 """Pointers: text that the model can still see is named, not repeated.
 
-A run of lines keeps its first line, the anchor. What is omitted is whatever follows that line's
-first appearance in the named source: an earlier result, or this same log.
+A run of lines keeps its first line, the anchor. What is omitted is whatever follows that line in
+the named source: an earlier result that has it just once, or its first appearance in this same log.
 """
 
 import re
@@ -39,19 +39,22 @@ class Source:
 
     def name(self, ordinal: int) -> str:
         if self.ordinal == _HERE:
-            return "this result"
+            return "this result, where it first appears"
         back = ordinal - self.ordinal
         return f"the {self.label} {back} result{'s' * (back > 1)} back"
 
 
-def source(ordinal: int, label: str, whole: str | None, texts: Iterable[str]) -> Source:
+def source(
+    ordinal: int, label: str, whole: str | None, texts: Iterable[str], numbered: bool
+) -> Source:
     lines: list[str | None] = []
     for text in texts:
-        bodies = _bodies(text)
+        bodies = _bodies(text, numbered)
         lines += _unmarked(bodies) if markers.OPENING in text else bodies
         lines.append(None)
-    backwards = zip(reversed(lines), reversed(range(len(lines))), strict=True)
-    anchors = {line: at for line, at in backwards if line and len(line) >= _SHORTEST_ANCHOR}
+    counts = Counter(lines)
+    long = ((line, at) for at, line in enumerate(lines) if line and len(line) >= _SHORTEST_ANCHOR)
+    anchors = {line: at for line, at in long if counts[line] == 1}
     return Source(ordinal, label, whole, lines, anchors)
 
 
@@ -70,14 +73,15 @@ class Visible:
     def point_to_whole(self, text: str, ordinal: int) -> str:
         self._index()
         found = self._wholes.get(text)
-        return markers.same_result(text.count("\n") + 1, found.name(ordinal)) if found else text
+        lines = text.count("\n") + (not text.endswith("\n"))
+        return markers.same_result(lines, found.name(ordinal)) if found else text
 
-    def point_to_lines(self, text: str, ordinal: int, within: bool) -> str:
+    def point_to_lines(self, text: str, ordinal: int, within: bool, numbered: bool) -> str:
         """`within` also lets a run point to earlier lines of the same text."""
         if text.count("\n") < _SHORTEST_RUN:
             return text
         self._index()
-        bodies = _bodies(text)
+        bodies = _bodies(text, numbered)
         known = self._latest.keys() & bodies
         repeated = Counter(bodies) if within else {}
         known.update(body for body, count in repeated.items() if count > 1 and _can_anchor(body))
@@ -99,7 +103,10 @@ class Visible:
                 sources.append(here)
             if not sources or index < hopeless:
                 continue
-            runs = [(_run_end(found, bodies, lines, index), found) for found in sources]
+            runs = [
+                (_run_end(found, bodies, lines if numbered else None, index), found)
+                for found in sources
+            ]
             end, found = max(runs, key=itemgetter(0))
             hopeless = end - _SHORTEST_RUN
             if marker := _marker(lines[index + 1 : end], found, ordinal, first=not kept):
@@ -116,9 +123,10 @@ class Visible:
         self._waiting.clear()
 
 
-def _bodies(text: str) -> list[str]:
-    """The lines, without their numbers."""
-    return _NUMBERED.sub("\n", "\n" + text).split("\n")[1:]
+def _bodies(text: str, numbered: bool) -> list[str]:
+    """The lines, without the numbers that a tool put on them."""
+    bare = _NUMBERED.sub("\n", "\n" + text)[1:] if numbered else text
+    return bare.removesuffix("\n").split("\n")
 
 
 def _unmarked(bodies: list[str]) -> list[str | None]:
@@ -129,19 +137,16 @@ def _can_anchor(body: str) -> bool:
     return len(body) >= _SHORTEST_ANCHOR and not body.startswith(markers.OPENING)
 
 
-def _run_end(found: Source, bodies: list[str], lines: list[str], start: int) -> int:
+def _run_end(found: Source, bodies: list[str], numbered: list[str] | None, start: int) -> int:
+    """Line numbers must count up through a run, or the omitted ones could not be told."""
     shift = found.anchors[bodies[start]] - start
+    first = numbered and NUMBER.match(numbered[start])
     end = start + 1
     while end < len(bodies) and bodies[end] == found.lines[end + shift]:
+        number = numbered and NUMBER.match(numbered[end])
+        if (int(number[1]) if number else None) != (int(first[1]) + end - start if first else None):
+            break
         end += 1
-    if end - start <= _SHORTEST_RUN:
-        return end
-    # Numbers must count up through a run, or the omitted ones could not be told.
-    first = NUMBER.match(lines[start])
-    for index in range(start + 1, end):
-        number = NUMBER.match(lines[index])
-        if (number and int(number[1])) != (first and int(first[1]) + index - start):
-            return index
     return end
 
 

@@ -3,22 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 
 import orjson
 
 from ffec.arrival import shell
+from ffec.arrival.kinds import Kind
 from ffec.conversation import Call
 from ffec.memo import digest
-
-
-class Kind(IntEnum):
-    """In order of how little may be done to it."""
-
-    OUTPUT = 0
-    SEARCH = 1
-    """Lines of files. Whole lines may be cut, and no character changes."""
-    READ = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +21,7 @@ class Intent:
     """Equal for two calls that ask for the same thing."""
     label: str = "tool"
     path: str = ""
+    runs_command: bool = False
     adds_numbers: bool = True
     """Line numbers in the result are the tool's, not the file's."""
     from_web: bool = False
@@ -46,15 +38,19 @@ _SEARCH_WORDS = frozenset({"grep", "rg", "ripgrep"})
 _LIST_WORDS = frozenset({"ls", "list", "glob", "tree"})
 _WEB_WORDS = frozenset({"web", "fetch", "browse", "browser", "scrape", "crawl"})
 _INSTRUCTING_WORDS = frozenset({"skill", "question", "ask", "agent", "subagent", "plan", "human"})
-_COMMAND_KEYS = frozenset({"", "command", "commands", "cmd", "script", "code", "input", "chars"})
-_TOOL_KEYS = frozenset({"tool", "toolname", "action", "operation", "method"})
-_PATH_KEY = re.compile(r"(?:path|file|filename)s?$")
-_INCIDENTAL_KEYS = frozenset(
-    {"description", "explanation", "justification", "timeout", "timeoutms", "yieldtimems"}
+_SURELY_READS = re.compile(r"read(?!y)\w*|view|cat|(?:get|open|show|load|view)file")
+_SHELL_WORDS = frozenset(
+    {"bash", "sh", "shell", "powershell", "terminal", "exec", "command", "cmd"}
 )
+# An argument's key is its words in lower case, joined by `_`.
+_COMMAND_KEY = re.compile(r"^$|command|cmd|script|^(?:code|input|chars|arg[sv]|keys|keystrokes)$")
+_TOOL_KEY = re.compile(r"tool|tool_name|action|operation|method")
+_PATH_KEY = re.compile(r"(?:^|_)(?:file)?(?:path|file|filename|file_name)s?$")
+_DIRECTORY_KEY = re.compile(r"(?:^|_)(?:dir|directory|folder|cwd|workdir)(?:_|$)")
+_INCIDENTAL_KEY = re.compile(r"description|explanation|justification|timeout\w*|yield_time_ms")
 _FILE_NAME = re.compile(
-    r"\S{1,500}\.(?:md|mdx|rst|txt|json[cl5]?|ya?ml|toml|ini|cfg|conf|xml|csv|tsv|lock|sql|ipynb"
-    r"|py|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|php|cs|[ch](?:pp)?|sh|css|tex|tf|proto|diff|patch)"
+    rf"file://\S{{1,500}}|\S{{0,500}}\.(?:{shell.DATA_SUFFIXES}|ipynb|py|[cm]?[jt]sx?|go|rs|rb"
+    r"|java|kt|swift|php|cs|[ch](?:pp)?|sh|css|tex|tf|proto|diff|patch)"
 )
 _SCRIPTED = re.compile(r"""\bcmd["']?: ?["'`]([^"`]{1,100}+)""")
 _LABEL_CHARS = 32
@@ -65,43 +61,53 @@ def intent_of(call: Call) -> Intent:
         arguments = list(_leaves("", orjson.loads(call.arguments)))
     except (orjson.JSONDecodeError, RecursionError):
         arguments = [("", call.arguments)]
-    names = [call.name, *(value for key, value in arguments if key in _TOOL_KEYS)]
-    command = " ".join(value for key, value in arguments if key in _COMMAND_KEYS)
+    asked = [(key, value) for key, value in arguments if not _INCIDENTAL_KEY.fullmatch(key)]
+    # An MCP server's name, before the last `__`, says nothing about this tool.
+    names = [call.name.rpartition("__")[2], *(v for key, v in asked if _TOOL_KEY.fullmatch(key))]
+    words = {word for name in names for word in _words(name)}
+
+    is_shell = bool(words & _SHELL_WORDS)
+    located = [(key, value) for key, value in asked if not _DIRECTORY_KEY.search(key)]
+    path = next((value for key, value in located if _PATH_KEY.search(key)), "")
+    command = " ".join(value for key, value in located if is_shell or _COMMAND_KEY.search(key))
     command = command.replace("\\n", "\n")  # In a script, the command is itself a string.
-    words = {word.lower() for name in names for word in _NAME_WORD.findall(name[:200])}
-    path = next((value for key, value in arguments if _PATH_KEY.search(key)), "")
-    names_file = not path and any(
-        _FILE_NAME.fullmatch(value) for key, value in arguments if key not in _COMMAND_KEYS
-    )
+    names_file = bool(path) or any(_FILE_NAME.fullmatch(value) for _, value in located)
+    shown = shell.shown_by(command) if command else Kind.OUTPUT
 
-    prints_file = bool(command) and shell.prints_file(command)
-    if words & _SEARCH_WORDS or ("search" in words and path and not words & _READ_WORDS):
-        kind = Kind.SEARCH
-    elif prints_file or ((words & _READ_WORDS or path or names_file) and not words & _LIST_WORDS):
-        kind = Kind.READ
-    else:
-        kind = Kind.SEARCH if shell.searches_files(command) else Kind.OUTPUT
-
-    asked = sorted((key, value) for key, value in arguments if key not in _INCIDENTAL_KEYS)
     scripted = _SCRIPTED.search(command)
     said = scripted[1] if scripted else command
     subject = path.rpartition("/")[2] or said or " ".join(value for _, value in asked[:3])
     brief = " ".join(subject[:_LABEL_CHARS].split()) + "…" * (len(subject) > _LABEL_CHARS)
+    viewer = bool(words & _READ_WORDS)
     return Intent(
-        kind,
-        digest(call.name, *(part for pair in asked for part in pair)),
+        max(shown, _kind_by_name(words, names_file)),
+        digest(call.name, *(part for pair in sorted(asked) for part in pair)),
         f"{' '.join(call.name[:64].split())}({brief})",
         path,
-        adds_numbers=not prints_file or bool(words & _READ_WORDS) or shell.numbers_lines(command),
+        runs_command=bool(command),
+        adds_numbers=not command or viewer or shell.numbers_lines(command),
         from_web=bool(words & _WEB_WORDS),
         instructs=bool(words & _INSTRUCTING_WORDS) or call.name.lower() == "task",
     )
 
 
+def _kind_by_name(words: set[str], names_file: bool) -> Kind:
+    if any(map(_SURELY_READS.fullmatch, words)):
+        return Kind.READ
+    if words & _SEARCH_WORDS or ("search" in words and names_file):
+        return Kind.SEARCH
+    reads = (words & _READ_WORDS or names_file) and not words & _LIST_WORDS
+    return Kind.READ if reads else Kind.OUTPUT
+
+
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _NAME_WORD.findall(name[:200]))
+
+
 def _leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, member in value.items():
-            yield from _leaves(name.lower().replace("_", ""), member)
+            yield from _leaves("_".join(_words(name)), member)
     elif isinstance(value, list):
         for item in value:
             yield from _leaves(key, item)

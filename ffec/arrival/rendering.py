@@ -7,10 +7,11 @@ from functools import partial
 from ffec.arrival import content, json_text, python_repr
 from ffec.arrival.cut import cut
 from ffec.arrival.folding import fold
-from ffec.arrival.padding import unpad
+from ffec.arrival.kinds import Kind
+from ffec.arrival.padding import counts_up, unpad
 from ffec.arrival.pointers import Visible
 from ffec.arrival.prefixes import state_prefixes_once
-from ffec.arrival.reads import Intent, Kind
+from ffec.arrival.reads import Intent
 from ffec.arrival.rules import shorten_rules
 from ffec.arrival.tables import tabulate
 from ffec.arrival.terminal import as_shown
@@ -20,7 +21,6 @@ _REMINDER = "<system-reminder>"
 """Claude Code appends instructions to a result after this."""
 _DEEPEST_WRAPPING = 4
 _SHORTEST_NESTED_LOG = 200
-_LARGE_DOCUMENT = 1_000
 _GAPS = frozenset({"cut", "pointer"})
 
 
@@ -36,6 +36,8 @@ class Rendering:
     """Tables and path prefixes."""
     estimates: dict[str, int]
     kind: Kind = Kind.OUTPUT
+    numbered: bool = False
+    """The tool put line numbers on a file."""
     pointing: bool = False
     rules: dict[str, None] = field(default_factory=dict)
     shown: list[str] = field(default_factory=list)
@@ -70,8 +72,10 @@ class Rendering:
         return self.estimates[text]
 
     def _any(self, text: str, depth: int) -> str:
+        if self.kind is Kind.SEARCH and not depth and _is_one_document(text):
+            return json_text.map_values(text, lambda hits: self._lines(hits, Kind.SEARCH, True))
         if self.kind is not Kind.OUTPUT and not depth:
-            return self._lines(text, self.kind)
+            return self._lines(text, self.kind, False)
         if depth > _DEEPEST_WRAPPING or content.is_odd(text):
             return text
 
@@ -80,7 +84,9 @@ class Rendering:
 
         if python_repr.is_printed_result(text):
             return python_repr.map_texts(text, nested)
-        shown = self._try("terminal", text, as_shown)
+        # A record's string is data, whose line endings are its own.
+        drawn = not depth or self.intent.runs_command or "\x1b" in text
+        shown = self._try("terminal", text, as_shown) if drawn else text
         spans = list(json_text.documents(shown))
         if sum(end - start for start, end in spans) * 2 <= len(shown):
             if depth and len(text) < _SHORTEST_NESTED_LOG:
@@ -88,25 +94,27 @@ class Rendering:
             kind = content.kind_of(shown, self.intent.from_web)
             if kind is not Kind.OUTPUT:
                 self.kind = self.kind if depth else kind
-                return self._lines(shown if "\x1b" in text else text, kind)
+                return self._lines(shown if "\x1b" in text else text, kind, depth > 0)
             # A short one is a line of the log, and may be cut with it.
-            spans = [(start, end) for start, end in spans if end - start >= _LARGE_DOCUMENT]
+            spans = [(start, end) for start, end in spans if end - start >= json_text.LARGE]
         pieces: list[str] = []
         position = 0
         for start, end in spans:
-            pieces += self._lines(shown[position:start]), self._json(shown[start:end], nested)
+            pieces.append(self._lines(shown[position:start], Kind.OUTPUT, depth > 0))
+            pieces.append(self._json(shown[start:end], nested))
             position = end
-        return "".join([*pieces, self._lines(shown[position:])])
+        return "".join([*pieces, self._lines(shown[position:], Kind.OUTPUT, depth > 0)])
 
     def _json(self, document: str, nested: Callable[[str], str]) -> str:
         document = self._try("json", document, lambda text: json_text.minify(text, nested))
         return self._try("table", document, tabulate) if self.reshape else document
 
-    def _lines(self, text: str, kind: Kind = Kind.OUTPUT) -> str:
+    def _lines(self, text: str, kind: Kind, nested: bool) -> str:
         if len(text) < json_text.SHORTEST_NESTED:
             return text
         cap = self.cap
-        if kind is not Kind.SEARCH and self.intent.adds_numbers:
+        if kind is Kind.READ and self.intent.adds_numbers and not nested:
+            self.numbered = counts_up(text)
             text = self._try("padding", text, unpad)
         if kind is Kind.OUTPUT:
             text = self._try("rule", text, shorten_rules)
@@ -122,8 +130,10 @@ class Rendering:
     def _pointed(self, text: str, kind: Kind) -> str:
         if self.visible and self.pointing:
             within = kind is Kind.OUTPUT and not self.shown
-            to_lines = partial(self.visible.point_to_lines, ordinal=self.ordinal, within=within)
-            text = self._try("pointer", text, to_lines)
+            point = self.visible.point_to_lines
+            text = self._try(
+                "pointer", text, lambda t: point(t, self.ordinal, within, self.numbered)
+            )
         self.shown.append(text)
         return text
 
@@ -133,3 +143,7 @@ class Rendering:
             return text
         self.rules[rule] = None
         return shortened
+
+
+def _is_one_document(text: str) -> bool:
+    return next(json_text.documents(text), None) == (0, len(text.rstrip()))

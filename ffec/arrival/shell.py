@@ -2,14 +2,19 @@
 
 import re
 
-_AFTER = r"""(?=[\s"'`;)]|$)"""
+from ffec.arrival.kinds import Kind
+
+DATA_SUFFIXES = "md|mdx|rst|txt|json[cl5]?|ya?ml|toml|ini|cfg|conf|xml|csv|tsv|lock|sql|env"
+
+_AFTER = r"""(?=[\s"'`;)<]|$)"""
 _READER = re.compile(
-    r"\b(?:z?cat|bzcat|xzcat|bat|batcat|tac|nl|head|tail|sed|g?awk|jq|yq|xxd|hexdump|diff"
-    r"|colordiff|Get-Content|json\.tool"
+    r"\b(?:(?:z|bz|xz|zstd|lz4|bat)?cat|bat|tac|nl|head|tail|g?sed|[gm]?awk|jq|yq|xxd|hexdump"
+    r"|iconv|diff|colordiff|[Gg]et-[Cc]ontent|json\.tool"
     # These are everyday words too, so they count only where a command starts.
-    rf"|(less|more|type|view|od|strings|cut|paste|sort|uniq|pr|tr|dd|gc|perl)(?=[ \t])){_AFTER}"
+    rf"|(less|more|type|view|od|strings|cut|paste|sort|uniq|pr|tr|dd|gc|perl|column|fold)"
+    rf"(?=[ \t])){_AFTER}"
 )
-_COMMAND_FOLLOWS = (*"\n;&|(\"'`", "xargs", "sudo", "exec")
+_COMMAND_FOLLOWS = (*"\n;&|(\"'`", "xargs", "sudo", "exec", "bin/", "-c", "-lc", "/c", "--")
 _OPERANDS = re.compile(r"[^\n;&|]{0,300}+")
 _WRITES = re.compile(r"\s*+(?:>|<<|-i\b|--in-place)")
 _FILE_OPERAND = re.compile(r"""\s[\w./~$-]{0,200}?[A-Za-z_]\.[A-Za-z]\w{0,9}+["']?(?:\s|$)""")
@@ -20,10 +25,12 @@ _OTHER_READS = [
         r"git\b[^\n;&|]{0,120}?\b(?:show|blame|annotate|cat-file|format-patch)",
         r"git\b[^\n;&|]{0,120}? (?:-p|-u|-L|--patch)\b(?<!push -u)(?<!add -u)",
         r"read(?:\(|lines\(|_text|_bytes|_file|File)",
-        r"in open\(",
+        r"open\((?:(?<=in open\()|(?<=\*open\())",
         r"with open\([^,\n)]{1,200}+(?:\)|,\s?(?:enc|.r))",
         r"unzip -[pc]",
-        r"tar [^\n;&|]{0,60}?-\w{0,6}O",
+        r"tar [^\n;&|]{0,60}?\b\w{0,6}O",
+        r"cp [^\n;&|]{1,300}? -(?:\s|$)",
+        r"""grep (?:-\w{1,9}+ ){0,4}+\\?["']?[\^.]?\*?\\?["']? """,
         r"/raw[/.]",
         r"done\s?<",
         r"\$\(<",
@@ -33,15 +40,25 @@ _OTHER_READS = [
     )
 ]
 _SEARCH = re.compile(rf"\b(?:[efz]?grep|rg|ag|ack|findstr|Select-String){_AFTER}")
+_DATA_FILE = re.compile(rf"\.(?:{DATA_SUFFIXES}){_AFTER}")
 _NUMBERS = re.compile(r"\bcat -\w{0,3}[nb]|\bnl\b")
 
 
-def prints_file(command: str) -> bool:
-    return _opens_file(_READER, command) or any(read.search(command) for read in _OTHER_READS)
+def shown_by(command: str) -> Kind:
+    if _opens_file(_READER, command) or any(read.search(command) for read in _OTHER_READS):
+        return Kind.READ
+    if _opens_file(_SEARCH, command):
+        return Kind.SEARCH
+    # A program that we do not know may well print the data file that it is handed.
+    operands = (_preceding(command, match.start()) for match in _DATA_FILE.finditer(command))
+    handed = any(not word.startswith(("-", ">", "2>", "tee")) for word in operands)
+    return Kind.READ if handed else Kind.OUTPUT
 
 
-def searches_files(command: str) -> bool:
-    return _opens_file(_SEARCH, command)
+def _preceding(command: str, position: int) -> str:
+    """The word that says what the file at `position` is for: an option, say, or a redirection."""
+    *_, before, own = ["", "", *command[max(position - 300, 0) : position + 1].split()]
+    return own if own.startswith(("-", ">", "2>")) else before
 
 
 def numbers_lines(command: str) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ffec.arrival import content, json_text, pointers
-from ffec.arrival.reads import Intent, Kind, intent_of
+from ffec.arrival.kinds import Kind
+from ffec.arrival.reads import Intent, intent_of
 from ffec.arrival.rendering import Rendering
 from ffec.arrival.terminal import has_colour
 from ffec.changes import Change, Rewrite, rewrite
@@ -151,7 +152,11 @@ class _Walk:
         if change is None and text != buffer.text:
             return _Rendered(note=note)
         source = pointers.source(
-            self.ordinal, f"{intent.label} output{part}", intact, rendering.shown
+            self.ordinal,
+            f"{intent.label} output{part}",
+            intact,
+            rendering.shown,
+            rendering.numbered,
         )
         return _Rendered(change, note, source, intent.key if rendering.has_gaps else None)
 

@@ -1,6 +1,7 @@
 """Reads a body in any dialect. A message that was seen before comes from the memo."""
 
 import hashlib
+import re
 from collections.abc import Callable
 
 from ffec.conversation import Api, Conversation, Message, Role
@@ -18,6 +19,7 @@ _READERS: dict[Api, tuple[str, _Reader]] = {
 }
 _PREAMBLE = ("tools", "functions", "instructions")
 _SERVER_HISTORY = ("previous_response_id", "conversation", "thread")
+_DEFERRED = re.compile(rb'"defer_loading"\s*+:\s*+true')
 _LONGEST_MODEL = 256
 
 
@@ -72,7 +74,9 @@ def read(body: bytes, api: Api, memo: Memo, scope: bytes = b"") -> Conversation:
 
 
 def _read_preamble(node: Node, draft: Draft) -> None:
-    draft.tokens += raw_tokens(node)
+    # Adding a deferred tool changes nothing that the model has read, so it must change no count.
+    tools = node.items() or [node]
+    draft.tokens += sum(raw_tokens(tool) for tool in tools if not _DEFERRED.search(tool.raw))
 
 
 def _read_prompt(node: Node, draft: Draft) -> None:

@@ -3,7 +3,8 @@
 from functools import partial
 from itertools import accumulate
 
-from ffec.arrival.reads import Kind, intent_of
+from ffec.arrival.kinds import Kind
+from ffec.arrival.reads import intent_of
 from ffec.arrival.stage import is_excluded
 from ffec.changes import Change, Rewrite, rewrite
 from ffec.conversation import Buffer, Call, Conversation, Message, Role
@@ -26,7 +27,7 @@ class Batches:
     ) -> None:
         self._conversation, self._policy, self._scores = conversation, policy, scores
         self._scope = digest(scope, policy.version(scores.scorer.digest))
-        self._firsts: dict[str, tuple[Role, Rewrite | None]] = {}
+        self._firsts: dict[str, tuple[int, Rewrite | None]] = {}
         self._calls: dict[str, Call] = {}
         self._asked: dict[bytes, int] = {}
         self._turn = 0
@@ -74,14 +75,18 @@ class Batches:
             self.notes.append((index, "it sets the task that the agent works on"))
             return None
         if buffer.text in self._firsts and self._conversation.all_visible:
-            first_role, first = self._firsts[buffer.text]
-            marker = duplicates.marker(first.text if first else buffer.text, first_role)
+            earlier, first = self._firsts[buffer.text]
+            seen, writer = (
+                first.text if first else buffer.text,
+                self._conversation.messages[earlier],
+            )
+            marker = duplicates.marker(seen, writer.role, index - earlier)
             return rewrite(buffer, marker, ("duplicate",))
         base = policy.ratios.assistant if role is Role.ASSISTANT else policy.ratios.user
         ratio = self._ratio(base, index, buffer)
         shorten = partial(shorten_prose, buffer.text, ratio, self._scores.scorer)
         new = self._scored("text", ratio, buffer, shorten)
-        self._firsts.setdefault(buffer.text, (role, new))
+        self._firsts.setdefault(buffer.text, (index, new))
         if not new and not self._scores.late:
             self.notes.append((index, "it has no prose to shorten"))
         return new
@@ -92,8 +97,9 @@ class Batches:
             return False
         intent = intent_of(call)
         again = self._asked.pop(intent.key, None) == self._turn - 1
-        if again or intent.kind is not Kind.OUTPUT:
-            self.notes.append((index, "it was asked for again" if again else "it shows a file"))
+        if again or intent.instructs or intent.kind is not Kind.OUTPUT:
+            reason = "it was asked for again" if again else "it holds a file or instructions"
+            self.notes.append((index, reason))
             return False
         self._asked[intent.key] = self._turn
         return True

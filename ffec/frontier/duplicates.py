@@ -5,9 +5,10 @@ from ffec.conversation import Role
 _QUOTED_CHARS = 40
 
 
-def marker(first: str, role: Role) -> str:
-    """`first` is the earlier text as the model sees it."""
+def marker(first: str, role: Role, back: int) -> str:
+    """`first` is the earlier text as the model sees it. Templates open alike, hence `back`."""
     opening = " ".join(first[: 4 * _QUOTED_CHARS].split())
     if len(opening) > _QUOTED_CHARS:
         opening = opening[:_QUOTED_CHARS].rsplit(" ", 1)[0]
-    return f'[ffec: omitted from this view; same text as the earlier {role} message "{opening}…"]'
+    where = f"{back} messages back" if back > 1 else "just above"
+    return f'[ffec: omitted from this view; same as the {role} text "{opening}…", {where}]'

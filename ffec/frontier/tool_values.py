@@ -6,7 +6,7 @@ import re
 import orjson
 
 from ffec.arrival import content
-from ffec.arrival.reads import Kind
+from ffec.arrival.kinds import Kind
 from ffec.scoring.protocol import Scorer
 from ffec.text.prose import compress
 from ffec.tokens import estimate_tokens

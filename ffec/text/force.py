@@ -6,6 +6,7 @@ from itertools import chain
 import regex
 
 from ffec.text.lexicon import (
+    BOUNDS,
     LEADING_NEGATION,
     NEGATIONS_AND_CONDITIONS,
     NUMBER_PARTS,
@@ -20,6 +21,9 @@ from ffec.text.words import Span
 _PLAIN = regex.compile(r"\p{L}[\p{Ll}\p{Lo}\p{Lm}\p{M}]{0,40}+(?:['’]\p{Ll}++)?,?|[，、]")
 _QUOTED = regex.compile(r'"[^"\n]{1,60}+"|“[^“”\n]{1,60}+”')
 _ENDS_IN_NUMBER = regex.compile(r"\p{N}$")
+_STARTS_WITH_NUMBER = regex.compile(r"[-$€£]?\p{N}")
+_SECOND_WORDS = frozenset({"least", "most", "than", "to", "als", "moins", "menos", "de", "di"})
+"""As in "at least" and "more than"."""
 _FUSES = regex.compile(r"[^\p{Han}\p{Hiragana}\p{P}]")
 _CLAUSE_END = tuple(",.;:!?，。；：！？、")
 _SURROUNDING = "".join(_CLAUSE_END) + "()[]*_\"'“”„«»¿¡"
@@ -56,6 +60,10 @@ def forced_words(text: str, words: list[Span]) -> list[bool]:
             qualifiers.add(index)
         number = word in NUMBERS or bool(NUMBER_PARTS.search(word) or _ENDS_IN_NUMBER.search(unit))
         forced[index] |= number
+        counts = number or bool(_STARTS_WITH_NUMBER.match(unit))
+        if counts and index and units[index - 1].lower() in BOUNDS:
+            forced[index - 1] = True
+            forced[max(index - 2, 0)] |= units[index - 1] in _SECOND_WORDS
         if index + 1 < len(units):
             # What follows a number is its unit. Without spaces, the next unit is also all that
             # keeps two numbers or foreign words from fusing into a new one.

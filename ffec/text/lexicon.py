@@ -30,6 +30,9 @@ NEGATIONS_AND_CONDITIONS = _words(
     "değil yok asla hiç hayır eğer ise sadece hariç",
     "tidak bukan jangan belum tanpa jika kalau kecuali hanya",
     "không chưa đừng chẳng nếu trừ chỉ",
+    "tak tiada belum bila apabila hindi huwag wala kung hapana bila usi",
+    # The Nordic languages, Czech, Hungarian and Romanian
+    "inte ikke ej aldrig aldri ingen inget utan uten uden hvis ei älä jos nikdy není pokud nu dacă",
     # Russian and Ukrainian
     "не нет ни никогда ничего никто нельзя без если кроме только пока иначе ні ніколи якщо крім",
     # Arabic, Persian, Hindi, Bengali and Korean
@@ -42,9 +45,9 @@ LEADING_NEGATION = re.compile(r"(?i)not?|never|cannot|without|instead|[a-z]{1,8}
 
 QUALIFYING_PARTS = re.compile(
     # English and French contractions
-    r"n['’]t\b|\b[sS]['’]il"
+    r"n['’]t\b|\b[sS]['’]il|\b[Ii]n case\b|\b[Aa]s long as\b"
     # Chinese
-    r"|[不没沒无無非未别別勿莫否禁若除仅僅只]|如果|假如|假设|倘|要是|一旦|的话|的話"
+    r"|至少|最多|至多|以上|以下|以内|超过|[不没沒无無非未别別勿莫否禁若除仅僅只]|如果|假如|假设|倘|要是|一旦|的话|的話"
     # Japanese
     r"|な[いくかけら]|ません|ず|ぬ|るな|たら|[えけせてねめれ]ば|もし|場合|限り|以外|だけ|のみ"
     # Korean, Turkish and Thai, which join the negation or the condition to a word
@@ -62,12 +65,26 @@ NUMBERS = _words(
     "zéro deux trois quatre cinq sept huit neuf dix onze douze treize quatorze quinze seize vingt",
     "trente quarante cinquante soixante cent cents mille milliard demi",
     "cero uno dos tres cuatro cinco seis siete ocho nueve diez doce veinte treinta cuarenta",
-    "cincuenta cien ciento mil millón millones mitad",
+    "trece catorce quince dieciséis diecisiete dieciocho diecinueve sesenta setenta ochenta",
+    "noventa cincuenta cien ciento mil millón millones mitad",
     "dois duas três quatro sete oito nove dez vinte trinta cem milhão milhões",
+    "doze treze catorze quarenta cinquenta sessenta oitenta undici dodici tredici quindici",
+    "quaranta cinquanta sessanta settanta ottanta novanta",
+    "twee drie vijf zes zeven negen tien honderd duizend",
+    "satu dua tiga empat lima enam tujuh delapan sembilan sepuluh belas puluh ratus ribu juta",
     "due tre quattro cinque sei sette otto dieci venti trenta cento milione milioni",
     "ноль один одна одно два две двух три трёх трех четыре пять шесть семь восемь девять десять",
     "сорок девяносто сто двести триста",
 )
+
+BOUNDS = _words(
+    "least most than to under over above below within about around approximately nearly almost",
+    "exactly every per before after by",
+    "mindestens höchstens als bis unter über etwa",
+    "moins plus environ jusqu'à menos más mais máximo mínimo hasta até almeno massimo circa di de",
+    "более менее больше меньше до от около минимум максимум",
+)
+"""Before a number, these say whether it is a floor, a ceiling or a guess."""
 
 NUMBER_PARTS = re.compile(
     r"[〇零一二两兩三四五六七八九十百千万萬亿億兆半]"

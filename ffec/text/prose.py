@@ -1,9 +1,12 @@
 """The prose pipeline: segment, split, score, select, delete. It only ever removes whole words."""
 
+import itertools
+
 from ffec.edits import Edit, EditScript
 from ffec.scoring.protocol import SCALE, Scorer
 from ffec.text.deletion import deletions
 from ffec.text.force import forced_words
+from ffec.text.languages import in_known_language
 from ffec.text.segments import Kind, Segment, segment
 from ffec.text.selection import select_keep
 from ffec.text.words import split_words
@@ -20,7 +23,10 @@ def compress(
         for kind, start, end in segments or segment(text)
         if kind is Kind.PROSE and (words := split_words(text, start, end))
     ]
-    units = [text[start:end] for words in paragraphs for start, end in words]
+    spelt = [[text[start:end] for start, end in words] for words in paragraphs]
+    known = in_known_language(spelt)
+    paragraphs = list(itertools.compress(paragraphs, known))
+    units = [unit for words in itertools.compress(spelt, known) for unit in words]
     scores = scorer.score(units) if units else []
     if len(scores) != len(units):
         raise ValueError("the scorer did not give one score a word")

@@ -60,19 +60,21 @@ _CODE_START = re.compile(
     | (?:def|class|import|from|return|elif|else|try|except|raise|assert|const|let|var|func|fn
         |function|public|private|static|package|using|export|sudo|at)\ (?!.*[.?!]$)
     | (?:if|for|while|with)\b.*:$
-    | (?:SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|FROM|WHERE|RUN|COPY|ENV|E\ \ )
+    | (?:SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|FROM|WHERE|GRANT|REVOKE|RUN|COPY|ENV)
+    | E\ \  | Exception\ in\ thread
     | Traceback\ \( | File\ " | Caused\ by: | [\w.]{1,100}(?:Error|Exception|Warning):
     | (?:\d{4}[-/]\d\d[-/]\d\d[T\ ]|[A-Z][a-z]{2}\ ++\d\d?\ )?\d\d:\d\d:\d\d
     """,
     re.VERBOSE | re.ASCII,
 )
 _CODE_ANYWHERE = re.compile(
-    r"[{}\[(\\]$|[)\]]\s?;$|[=!]==?\s|=>|&&|\|\||::|\S\t|\S {3}|\x1b|\s--[a-z]|\.\w{1,5}:\d"
-    r"|\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|PASSED|FAILED)\b"
+    r"[{}\[(\\]$|[)\]]\s?;$|[=!]==?\s|=>|&&|\|\||::|\S\t|\S {3}|\x1b|\s--?[a-z]|\.\w{1,5}:\d"
+    r"|[A-Za-z],[^\s,]{0,40}+,|,[A-Za-z][^\s,]{0,40}+,|\b(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|PASSED|FAILED)\b"
 )
 _SYMBOLS = str.maketrans("", "", "{}[]<>=_/\\|^~;@#&+")
 _SENTENCE_END = tuple(".!?:,;)\"'*”。！？")
-_SHORTEST_UNPUNCTUATED = 60
+_WRAPPED = 50
+"""A shorter line was not wrapped: it ends where its writer ended it."""
 
 
 def literals(text: str, start: int, end: int) -> list[Span]:
@@ -158,7 +160,7 @@ def _fence_end(text: str, position: int, fence: str) -> int:
 
 
 def _is_code(rows: list[str]) -> bool:
-    fields = 0
+    fields = stubs = 0
     in_list = False
     for number, row in enumerate(rows):
         marks = LINE_MARKS.match(row)
@@ -169,21 +171,24 @@ def _is_code(rows: list[str]) -> bool:
         fields += not listed and bool(_FIELD.match(content))
         indented = not in_list and marks[0].startswith(("  ", "\t"))
         # A command has neither a capital nor a full stop, and no sentence runs on into it.
-        command = (
-            not listed
-            and "a" <= content[:1] <= "z"
-            and len(content) < _SHORTEST_UNPUNCTUATED
-            and not content.endswith(_SENTENCE_END)
-            and (number == 0 or rows[number - 1].endswith((":", ".")))
-        )
+        runs_on = number and not listed and _is_wrapped(rows[number - 1])
+        unfinished = not content.endswith(_SENTENCE_END)
+        statement = unfinished or content.endswith((";", '"', "'"))
+        command = "a" <= content[:1] <= "z" and statement and not runs_on
+        stubs += not listed and unfinished and content.isascii() and len(content) < _WRAPPED
         symbols = len(content) - len(content.translate(_SYMBOLS))
         if (
             indented
             or command
             or fields > 1
+            or stubs > 2
             or (symbols > 2 and symbols * 12 > len(content))
             or _CODE_START.match(content)
             or _CODE_ANYWHERE.search(content)
         ):
             return True
     return False
+
+
+def _is_wrapped(row: str) -> bool:
+    return len(row) >= _WRAPPED and not row.endswith((":", "."))

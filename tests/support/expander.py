@@ -28,6 +28,7 @@ def _follow(renderings, index):
             lines.append(line)
             continue
         source = [_body(seen) for seen in renderings[index - int(pointer[2] or 0)].split("\n")]
+        assert not pointer[2] or source.count(_body(lines[-1])) == 1, "the anchor is ambiguous"
         start = source.index(_body(lines[-1])) + 1
         anchor = NUMBERED.fullmatch(lines[-1])
         for step, body in enumerate(source[start : start + int(pointer[1])], 1):

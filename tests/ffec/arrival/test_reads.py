@@ -31,6 +31,12 @@ HARSH = {"level": Level.MAX, "tool_result_max_tokens": 200}
         "make; \ntail -n 5000 build.log",
         "python -c \"print(open('notes').read())\"",
         "jq . data",
+        'grep -n "" notes',
+        "cat<notes",
+        "/usr/bin/less notes",
+        "tar xOf bundle notes",
+        "aws s3 cp s3://bucket/notes -",
+        "./show data/rows.csv",
         "curl https://example.test/owner/repo/raw/main/notes",
     ],
 )
@@ -43,6 +49,8 @@ def test_a_command_that_prints_a_file_is_a_read(command):
     [
         "make 2>&1 | tail -2000",
         "make | head -n 900 | grep -v noise",
+        "pip install -r requirements.txt",
+        "make > out.txt; make",
         "sed -i s/a/b/ Makefile && make",
         "cat > run <<EOF\nmake\nEOF\nsh run",
     ],
@@ -57,6 +65,13 @@ def test_a_filter_or_a_write_is_not(command):
         ("Read", {"file_path": "notes"}),
         ("str_replace_editor", {"command": "view", "path": "/notes"}),
         ("mcp__github__get_file_contents", {"repo": "a/b"}),
+        ("mcp__ripgrep__read_file", {}),
+        ("mcp__tree-sitter__get_file", {}),
+        ("readfile", {}),
+        ("anything", {"uri": "file:///srv/notes"}),
+        ("anything", {"name": ".env"}),
+        ("run_terminal", {"line": "cat notes"}),
+        ("anything", {"CommandLine": "cat notes"}),
         ("anything", {"filePath": "notes"}),
         ("anything", {"target": "docs/notes.md"}),
         ("call_tool", {"tool_name": "readDocument"}),
@@ -116,3 +131,36 @@ def test_a_viewer_that_lists_a_directory_is_not_reading_a_file():
         "[ffec: this view omits the start of the next 40 lines: /srv/shop/orders/]"
     )
     assert text.split("\n")[1:] == [f"module_{n}.py" for n in range(40)]
+
+
+@pytest.mark.parametrize(
+    "extra", [{"dir_path": "src"}, {"profile": "ci"}, {"workdir": "/srv/next.js"}]
+)
+def test_where_a_command_runs_does_not_make_it_a_read(extra):
+    assert "lines cut" in result(("shell", {"command": "make", **extra}, samples.build_log()))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "    ✓ adds item {} to the cart (3 ms)",
+        "    --- PASS: TestCart/case_{} (0.00s)",
+        "  Downloading pkg{}.whl (62 kB)",
+    ],
+)
+def test_an_indented_log_is_not_source(line):
+    assert "lines cut" in result(shell("./check", "\n".join(map(line.format, range(2_000)))))
+
+
+def test_hits_wrapped_in_json_are_cut_inside_it():
+    hits = [f"src/orders.py:{n}:    total  = {n}" for n in range(900)]
+    wrapped = json.dumps({"exit_code": 0, "output": "\n".join(hits)})
+    document = json.loads(result(("exec", 'tools.exec_command({cmd: "rg -n total"})', wrapped)))
+    first, *_, last = lines = document["output"].split("\n")
+    assert (document["exit_code"], first, last) == (0, hits[0], hits[-1])
+    assert len(set(lines) - set(hits)) == 1
+
+
+def test_a_hit_too_long_to_keep_is_not_erased():
+    hit = "dist/app.js:1:" + "var a=1;" * 9_000
+    assert result(shell("grep -rn var dist", hit)) == hit

@@ -149,3 +149,28 @@ def test_a_small_saving_does_not_keep_a_request_under_a_cache_minimum():
     history = agent_run(("query", {}, json.dumps(samples.records(16), ensure_ascii=False)))
     assert run(request(history)).report.arrival_tokens_est > 0
     assert run(request(history[1:])).report.arrival_tokens_est == 0
+
+
+def test_a_files_own_numbers_are_part_of_its_text():
+    first, second = (samples.numbered(samples.source(60), start) for start in (1, 501))
+    assert results(shell("cat a.tsv", first), shell("cat b.tsv", second))[1] == second
+
+
+def test_an_anchor_is_a_line_that_its_source_has_once():
+    one, two = (
+        ["    session = connect()", *(f"    {name}_{n} = compute({n})" for n in range(30))]
+        for name in "ab"
+    )
+    lines = results(read("x.py", "\n".join(one + two)), read("y.py", "\n".join(two) + "\n"))[
+        1
+    ].split("\n")
+    assert lines[:2] == two[:2]
+    assert lines[2].startswith("[ffec: next 29 lines")
+
+
+def test_a_deferred_tool_changes_no_rendering():
+    history = agent_run(("query", {}, json.dumps(samples.records(16), ensure_ascii=False)))[1:]
+    deferred = {"name": "later", "description": samples.FILLER * 30, "defer_loading": True}
+    for tools in [{"name": "query"}], [{"name": "query"}, deferred]:
+        outcome = run(request(history, Api.MESSAGES, BOUND, tools=tools), Api.MESSAGES)
+        assert outcome.report.arrival_tokens_est == 0

@@ -163,3 +163,17 @@ def test_a_long_rule_keeps_its_length_as_a_count():
 
 def test_a_result_is_never_made_blank():
     assert result(shell("clear", "\x1b[0m" * 50)) == "\x1b[0m" * 50
+
+
+@pytest.mark.parametrize("form", ["%s200", "<result>%s</result>", "Found them all. %s", "\ufeff%s"])
+def test_a_large_document_keeps_every_row_whatever_stands_beside_it(form):
+    text = form % json.dumps(samples.records(900), separators=(",", ":"), ensure_ascii=False)
+    assert query(text) == text
+
+
+def test_a_records_string_keeps_its_line_endings_and_spaces():
+    record = {
+        "body": samples.build_log(30).replace("\n", "\r\n"),
+        "rows": samples.numbered(samples.build_log(30)),
+    }
+    assert json.loads(query(samples.pretty(record))) == record

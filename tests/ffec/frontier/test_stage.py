@@ -40,7 +40,8 @@ def test_it_is_off_for_part_of_a_history():
 def test_a_second_copy_becomes_a_marker_that_quotes_the_first():
     history = [user(LONG), assistant("Yes."), user(LONG), assistant("Yes."), *samples.chat(2)]
     first, _, second, *_ = rendered(history)
-    assert second.startswith("[ffec: omitted from this view; same text as the earlier user message")
+    assert second.startswith("[ffec: omitted from this view; same as the user text")
+    assert second.endswith(", 2 messages back]")
     assert first.startswith(second.split('"')[1].removesuffix("…"))
 
 
@@ -81,5 +82,5 @@ def test_classic_truncates_to_head_and_tail():
 
 
 def test_classic_leaves_reads_and_recent_results():
-    assert classic(read("notes", LONG)) == LONG
+    assert classic(read("notes", LONG)) == classic(("Skill", {}, LONG)) == LONG
     assert rendered(agent_run(("query", {}, LONG)), level=Level.CLASSIC)[3] == LONG

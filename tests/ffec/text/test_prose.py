@@ -80,6 +80,12 @@ def test_unspaced_text_gains_no_space_and_splits_no_grapheme(shorten, sentence):
         "<note>\nThe words of this element are data.\n\nSo are these ones here.\n</note>",
         '{"note": "the words of this value are data"}',
         "2026-01-02 10:00:01 the worker has started up again",
+        "Steps:\n1. git checkout main\n2. npm run build",
+        "It broke after this\nrm -rf build\nmake clean all",
+        "kubectl rollout restart deployment frontend backend worker scheduler mailer in production",
+        "select id from users where active is true and deleted is false;",
+        "Host bastion\nHostName example.test\nUser deploy\nForwardAgent yes",
+        "Name,City,Role\nAnna Berg,New York,head of sales",
         "SELECT name FROM users WHERE the_id IS NULL",
         '"""The words of a docstring.\n\nThey are all part of the code.\n"""',
     ],
@@ -124,3 +130,21 @@ def test_redundant_whitespace_goes_from_prose(shorten):
 def test_an_invalid_script_is_refused_whole(edits):
     with pytest.raises(InvalidScript):
         EditScript(tuple(edits)).apply("abcde")
+
+
+@pytest.mark.parametrize("bound", ["at least 3", "more than twenty", "up to 5", "under 90"])
+def test_a_number_keeps_its_bound(shorten, bound):
+    assert f" {bound} " in shorten(f"{FILLER} We will simply keep {bound} replicas. {FILLER}")
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Παρακαλώ να μην διαγράψετε τα αντίγραφα ασφαλείας από τον διακομιστή.",
+        "בבקשה אל תמחק את הגיבויים מהשרת השבוע.",
+        "Lütfen sunucuda üç yedeği sakla ve kalanını önce silme.",
+    ],
+)
+def test_a_language_whose_negations_we_do_not_know_is_left_alone(shorten, sentence):
+    assert shorten(" ".join([sentence] * 4)) == " ".join([sentence] * 4)
+    assert shorten(f"{FILLER}\n\n{sentence}").endswith(f"\n\n{sentence}")
