@@ -33,6 +33,8 @@ from ffec import Api
 
 _DEFAULT_PAIRS = 20
 _TIMEOUT = httpx.Timeout(600, connect=10)
+_FRESH_CONNECTIONS = httpx.Limits(max_keepalive_connections=0)
+"""Some servers close a connection after a stream without saying so, which fails its next use."""
 _INTERRUPTED = 130
 
 
@@ -114,7 +116,10 @@ class Job:
             console.print(f"The endpoint is busy: waiting {seconds:.0f} s.")
             time.sleep(seconds)
 
-        with httpx.Client(timeout=_TIMEOUT) as http, self.intake.progress() as progress:
+        with (
+            httpx.Client(timeout=_TIMEOUT, limits=_FRESH_CONNECTIONS) as http,
+            self.intake.progress() as progress,
+        ):
             endpoint = Endpoint(http, base_url, keys, wait)
             for pair in progress.track(pairs, description="Asking"):
                 self.comparisons.append(compare(pair, endpoint, options.asking))

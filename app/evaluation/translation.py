@@ -120,7 +120,9 @@ def _to_responses(chat: list[Json]) -> tuple[list[Json], Json]:
             call_id = message.get("tool_call_id")
             history.append({"type": "function_call_output", "call_id": call_id, "output": text})
         elif text:
-            history.append({"role": message.get("role"), "content": text})
+            role = message.get("role")
+            part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+            history.append({"type": "message", "role": role, "content": [part]})
         for call in objects(message.get("tool_calls")):
             function = mapping(call.get("function"))
             history.append({"type": "function_call", "call_id": call.get("id"), **function})

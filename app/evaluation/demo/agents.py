@@ -109,10 +109,10 @@ def _run(system: str, task: str, steps: list[Step], closing: str) -> Json:
 
 
 def _startup_log() -> str:
-    frames = "".join(f"\rPulling postgres:17 {share}%" for share in range(0, 101, 2))
+    frames = "".join(f"\rPulling postgres:17 {share}%" for share in range(0, 101, 25))
     waiting = "\x1b[33mWARN\x1b[0m the database is not accepting connections yet, retrying\n"
     return (
-        f"Starting services for shop\n{frames}\n{waiting * 60}"
+        f"Starting services for shop\n{frames}\n{waiting * 90}"
         "\x1b[32mINFO\x1b[0m the database is ready on port 5432\n"
         "\x1b[31mERROR\x1b[0m the mail catcher did not start: port 1025 is in use\n"
     )

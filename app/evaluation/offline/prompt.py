@@ -4,6 +4,7 @@ It is read from the bytes that were sent, and takes nothing from the proxy's own
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -59,16 +60,28 @@ class Prompts:
 
     def __init__(self) -> None:
         self._tokens: dict[str, int] = {}
+        self._forms: defaultdict[int, list[tuple[Json, list[Block]]]] = defaultdict(list)
 
     def read(self, body: bytes) -> Prompt:
         return self.of(json.loads(body))
 
     def of(self, body: Json) -> Prompt:
-        blocks = list(_blocks(body))
+        blocks = list(_preamble(body))
+        for index, item in enumerate(objects(body.get("messages") or body.get("input"))):
+            blocks += self._blocks(index, item)
         if blocks and mapping(body.get(KEY)):
             blocks[-1] = blocks[-1]._replace(marker=body[KEY])
         keys = accumulate((hash(block[:3]) for block in blocks), lambda *pair: hash(pair))
         return Prompt(blocks, list(accumulate(map(self._count, blocks))), list(keys))
+
+    def _blocks(self, index: int, item: Json) -> list[Block]:
+        """A message takes only a few forms, however many turns and levels send it."""
+        for form, blocks in self._forms[index]:
+            if form == item:
+                return blocks
+        blocks = _message(item)
+        self._forms[index].append((item, blocks))
+        return blocks
 
     def _count(self, block: Block) -> int:
         if block.text not in self._tokens:
@@ -76,23 +89,24 @@ class Prompts:
         return _FRAME_TOKENS + self._tokens[block.text] + block.media * _MEDIA_TOKENS
 
 
-def _blocks(body: Json) -> Iterator[Block]:
+def _preamble(body: Json) -> Iterator[Block]:
     if tools := objects(body.get("tools")):
         marks = [mark for tool in tools for mark in markers_of(tool)]
         yield Block("system", compact([*map(unmarked, tools)]), 0, marks[-1] if marks else None)
     for part in parts(body.get("system") or body.get("instructions")):
         yield _block("system", part)
-    for item in objects(body.get("messages") or body.get("input")):
-        role = string(item.get("role"))
-        if not role or "tools" in item:
-            yield _block("assistant" if is_answer(item) else "user", item)
-            continue
-        role = "tool_result" if role == "tool" else role
-        content = parts(item.get("content")) + objects(item.get("tool_calls"))
-        blocks = [_block(role, part) for part in content] or [Block(role, "")]
-        if mapping(item.get(KEY)):
-            blocks[-1] = blocks[-1]._replace(marker=item[KEY])
-        yield from blocks
+
+
+def _message(item: Json) -> list[Block]:
+    role = string(item.get("role"))
+    if not role or "tools" in item:
+        return [_block("assistant" if is_answer(item) else "user", item)]
+    role = "tool_result" if role == "tool" else role
+    content = parts(item.get("content")) + objects(item.get("tool_calls"))
+    blocks = [_block(role, part) for part in content] or [Block(role, "")]
+    if mapping(item.get(KEY)):
+        blocks[-1] = blocks[-1]._replace(marker=item[KEY])
+    return blocks
 
 
 def _block(role: str, part: Json) -> Block:
