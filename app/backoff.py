@@ -13,7 +13,10 @@ _TELLING_MISSES = 3
 """Misses where a hit was due. Until then a loss may only be writes that are not yet repaid."""
 _TELLING_REQUESTS = 30
 _PROBE_ONE_IN = 8
-_PROBE_MISSES = 2
+_TRIAL = 2
+"""Losing requests in a row after which a conversation is given up: a write, and a miss."""
+_REST = 30
+"""Its unmarked requests before the next trial."""
 
 
 @dataclass(slots=True)
@@ -33,19 +36,24 @@ class Backoff:
 
     def __init__(self) -> None:
         self._balances = Memo(1 << 20)
-        self._misses = Memo(8 << 20)
-        """In a row, for each conversation that we have marked."""
+        self._strikes = Memo(8 << 20)
+        """For each conversation, its requests since our markers last gained anything."""
 
     def may_mark(self, model: str, conversation: bytes) -> bool:
         balance: _Balance | None = self._balances.get(model)
         if not (balance and balance.losing):
             return True
-        # A conversation whose markers work keeps them, and a few new ones show when that changes.
-        misses: int | None = self._misses.get(conversation)
-        return conversation[0] % _PROBE_ONE_IN == 0 if misses is None else misses < _PROBE_MISSES
+        # A conversation whose markers work keeps them, and trials show when the others' would.
+        strikes: int | None = self._strikes.get(conversation)
+        if strikes is None:
+            strikes = 0 if conversation[0] % _PROBE_ONE_IN == 0 else _TRIAL
+        if strikes >= _TRIAL:
+            self._strikes.put(conversation, (strikes + 1) % (_TRIAL + _REST))
+        return strikes < _TRIAL
 
     def observe(self, model: str, conversation: bytes, gain: float, missed: bool) -> None:
-        self._misses.put(conversation, (self._misses.get(conversation) or 0) + 1 if missed else 0)
+        strikes = (self._strikes.get(conversation) or 0) + (gain < 0)
+        self._strikes.put(conversation, 0 if gain > 0 else min(strikes, _TRIAL))
         if gain:
             balance: _Balance = self._balances.get(model) or _Balance()
             balance.gain = balance.gain * _DECAY + gain

@@ -1,9 +1,9 @@
 """The parts of the configuration that describe a route."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ffec import Breakpoints, Level, Mode
 from ffec.tariffs import Cache
@@ -62,6 +62,12 @@ class PriceTable(Table):
     cache: Annotated[Cache, AnyCase] | None = None
     cache_minimum: Annotated[int, Field(ge=0)] | None = None
     binds_reasoning: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_a_base(self) -> Self:
+        if self.input is None and (self.cache_read, self.cache_write) != (None, None):
+            raise ValueError("cache prices need the input price beside them")
+        return self
 
 
 class PolicyTable(Table):

@@ -76,10 +76,13 @@ class Prices:
 def _listed(name: str) -> ModelInfo | None:
     """The snapshot's own look-up remembers every miss, so a client could grow it without bound."""
     providers = get_snapshot().providers
-    router = [provider for provider in providers if provider.id == "openrouter" and "/" in name]
     plain = name.rpartition("/")[2]
     makers = (p for p in providers if p.model_match and p.model_match.is_match(plain.lower()))
-    searches = [*((maker, plain) for maker in makers), *((provider, name) for provider in router)]
+    resellers = {"openrouter": "/" in name, "aws": "anthropic." in name, "google": "@" in name}
+    searches = [(maker, plain) for maker in makers]
+    searches += [
+        (p, name if p.id == "openrouter" else plain) for p in providers if resellers.get(p.id)
+    ]
     found = (provider.find_model(ref, all_providers=providers) for provider, ref in searches)
     return next(filter(None, found), None)
 

@@ -61,7 +61,7 @@ class Target:
         base = route.upstreams[self.provider]
         version = _VERSION.match(self.path)
         rest = self.path[version.end() :] if version else self.path
-        if self.provider == "openai":
+        if self.provider == "openai" and route.name != "anthropic":
             return base + rest
         return base.removesuffix("/v1") + ("/v1" + rest if version or self.api else rest)
 

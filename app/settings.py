@@ -89,12 +89,18 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         return f"{path}: {'.'.join(map(str, location))}"
 
     try:
-        settings = Settings.model_validate(file | environment | flags)
+        settings = Settings.model_validate(_merged(file, environment) | flags)
     except ValidationError as error:
         problems = (f"{origin(problem['loc'])}: {_explain(problem)}" for problem in error.errors())
         raise SettingsError("\n".join(problems)) from None
     settings._forced_off = settings.mode is Mode.OFF and "mode" in environment | flags
     return settings
+
+
+def _merged(lower: Any, higher: Any) -> Any:
+    if not (isinstance(lower, dict) and isinstance(higher, dict)):
+        return higher
+    return lower | {key: _merged(lower.get(key), value) for key, value in higher.items()}
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -69,6 +69,8 @@ class Message:
     site: MarkerSite | None = None
     compacts: bool = False
     """It holds a summary, and the model no longer sees what came before."""
+    refers: bool = False
+    """It stands for an item that only the server holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,8 @@ class Conversation:
     has_tools: bool
     marked: bool
     """The client placed a cache marker somewhere."""
+    marks_newest: bool
+    """One of them is at the top level, and so stands on whatever comes last."""
     partial: bool
     """The server holds the earlier part of the history."""
     server_edits: bool
@@ -101,4 +105,5 @@ class Conversation:
                 ends.append(index)
             if message.role is not Role.OTHER:
                 answering = message.role is Role.ASSISTANT
-        return [*ends, len(self.messages)]
+        # A prefill is the start of an answer, which the next request will hold in full.
+        return ends if answering and ends else [*ends, len(self.messages)]

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ffec.arrival.stage import render_results
 from ffec.changes import Change
@@ -10,6 +10,7 @@ from ffec.conversation import Api, Conversation, Role
 from ffec.dialects import breakpoints
 from ffec.dialects.request import read
 from ffec.dialects.spans import Splice, TooDeep, Unreadable, splice
+from ffec.footprint import measure
 from ffec.frontier.batches import Batches
 from ffec.frontier.gate import Decision, Verdict
 from ffec.frontier.ledger import Ledger, caches_whole_requests
@@ -20,8 +21,8 @@ from ffec.memo import digest
 from ffec.policy import Breakpoints, Level, Mode, Policy
 from ffec.report import Report
 from ffec.runtime import Runtime
-from ffec.savings import Footprint, Split, expected_usage, saved
-from ffec.tariffs import Cache, Tariff
+from ffec.savings import Footprint, expected_usage, saved
+from ffec.tariffs import Tariff
 
 _FAILURES: dict[type, str] = {TooDeep: "too_deep", Unreadable: "unreadable"}
 
@@ -74,62 +75,38 @@ def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: by
     conversation = read(body, api, runtime.memo, scope)
     tariff = runtime.tariff(conversation.model)
     key = _conversation_key(conversation, scope)
-    length = len(conversation.messages)
     requests = conversation.requests()
-    previous = [0, *requests][-2]
+    previous, length = [0, *requests][-2:]
 
     arrivals = render_results(conversation, policy, runtime.memo)
-    tokens = [message.tokens for message in conversation.messages]
-    for change in arrivals.changes:
-        tokens[change.message] -= change.removed
 
     scores = None
     frontier_off = _frontier_off(conversation, policy, tariff, runtime)
     if runtime.scorer and not frontier_off:
-        cached = caches_whole_requests(conversation, api, policy, tariff)
         scores = Scores(
             runtime.scorer, runtime.memo, runtime.backlog, runtime.clock, policy.deadline_ms
         )
         batches = Batches(conversation, policy, scores, scope)
-        ledger = Ledger(conversation, tokens, tariff, cached)
+        cached = caches_whole_requests(conversation, api, policy, tariff)
+        ledger = Ledger(conversation, arrivals.changes, tariff, cached)
         frozen = Replay(batches, ledger, policy, tariff, runtime.thorough).run(requests)
     else:
         standing = frontier(length, policy.frontier), frontier(previous, policy.frontier)
         frozen = Frozen(Verdict.OFF, *standing)
-    for change in frozen.changes:
-        tokens[change.message] -= change.removed
 
-    marked: list[int] = []
-    if api is Api.MESSAGES:
-        marked = breakpoints.place(conversation, policy.breakpoints, length, frozen.applied)
-    auto = policy.breakpoints is Breakpoints.AUTO
-    if marked and auto and not runtime.may_mark(conversation.model, key):
-        marked = []
+    placement = policy.breakpoints if api is Api.MESSAGES else Breakpoints.OFF
+    marked = breakpoints.place(conversation, placement, length, frozen.applied)
+    marked_before = breakpoints.place(conversation, placement, previous, frozen.applied_before)
+    if marked and placement is Breakpoints.AUTO and not runtime.may_mark(conversation.model, key):
+        marked = marked_before = []
 
     changes = [*arrivals.changes, *frozen.changes]
-    splices = sorted([*_splices(conversation, changes), *breakpoints.splices(conversation, marked)])
+    splices = [*_splices(conversation, changes), *breakpoints.splices(conversation, marked)]
     rendering = splice(body, splices)
 
-    def size(end: int) -> int:
-        return conversation.preamble_tokens + sum(tokens[:end]) if end else 0
-
-    arrival, removed = _split(arrivals.changes, previous), _split(frozen.changes, previous)
-    old = size(previous) + arrival.old + removed.old
-    newly = sum(c.removed for c in frozen.changes if frozen.applied_before <= c.message < previous)
-    footprint = Footprint(
-        Split(old, size(length) + arrival.total + removed.total - old),
-        arrival,
-        removed,
-        forfeited=max(frozen.forfeited - newly, 0),
-        client_caches=conversation.marked or tariff.cache in (Cache.PREFIX, Cache.BREAKPOINTS),
-    )
-    if marked:
-        before = breakpoints.place(
-            conversation, policy.breakpoints, previous, frozen.applied_before
-        )
-        left = size(before[-1] + 1) - footprint.forfeited if before else 0
-        footprint = replace(footprint, marked=size(marked[-1] + 1), marked_before=max(left, 0))
-
+    marks = marked_before, marked
+    footprint = measure(conversation, arrivals.changes, frozen, tariff, previous, marks)
+    arrival, removed = footprint.arrival, footprint.frontier
     usage = expected_usage(footprint, tariff, rendered=True, warm=True)
     decided = frozen.verdict in (Verdict.APPLY, Verdict.HOLD)
     live = policy.mode is Mode.LIVE
@@ -176,7 +153,8 @@ def _frontier_off(
     reasons = {
         "the lossless level has no frontier stage": policy.level is Level.LOSSLESS,
         "this model may bind its reasoning to the text before it": tariff.binds,
-        "the request carries only part of its history": conversation.partial,
+        "the request carries only part of its history": conversation.partial
+        or any(message.refers for message in conversation.messages),
         "the scorer is not available": runtime.scorer is None,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
@@ -188,11 +166,6 @@ def _splices(conversation: Conversation, changes: list[Change]) -> list[Splice]:
         (offsets[index] + buffer.start, offsets[index] + buffer.end, rewrite.encoded)
         for index, buffer, rewrite in changes
     ]
-
-
-def _split(changes: list[Change], previous: int) -> Split:
-    old = sum(change.removed for change in changes if change.message < previous)
-    return Split(old, sum(change.removed for change in changes) - old)
 
 
 def _conversation_key(conversation: Conversation, scope: bytes) -> bytes:

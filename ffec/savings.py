@@ -12,7 +12,7 @@ from ffec.scoring.protocol import SCALE
 from ffec.tariffs import Cache, Tariff
 
 _CALIBRATION = 0.5, 2.0
-"""Beyond these the usage counts something that we cannot see, such as history on the server."""
+"""Beyond these the usage counts something that we cannot see, such as the pages of a PDF."""
 _FULL_HIT = 0.8
 """A read of this share of the previous request is a hit: our counts are estimates."""
 
@@ -60,6 +60,8 @@ class Footprint:
     forfeited: int = 0
     """Tokens that would have been read from the cache, had the frontier not advanced."""
     client_caches: bool = False
+    partial: bool = False
+    """The server adds history that we cannot count."""
     marked: int = 0
     """Tokens up to our last marker."""
     marked_before: int = 0
@@ -105,7 +107,9 @@ def saved(
     sent = footprint.rendered if rendered else footprint.original
     if not (usage.input and sent.total):
         return Savings()
-    scale = min(max(usage.input / sent.total, _CALIBRATION[0]), _CALIBRATION[1])
+    scale = usage.input / sent.total
+    if footprint.partial or not _CALIBRATION[0] <= scale <= _CALIBRATION[1]:
+        scale = 1.0
     if footprint.marked and not footprint.client_caches:
         marked = usage if rendered else expected_usage(footprint, tariff, True, warm)
         gain = (marked.input - marked.cost(tariff)) * (1 if rendered else scale)

@@ -40,6 +40,9 @@ _NEW_GPT = Tariff(Cache.BREAKPOINTS, read=500, write=12_500)
 _END = r"(?![-.]?\d(?!\d{3}))"
 """No further part of a version follows. A date may."""
 
+_POINT = re.compile(r"(?<=\d)[_p](?=\d)|(?<=gpt-\d)-(?=[1-9]\d?(?![\dk]))")
+"""Where a deployment's name may have no dot, it spells the version `6-2`, `6_2` or `6p2`."""
+
 # The first match wins. Claude and GPT models that no row knows are taken to bind.
 _FAMILIES = [
     (rf"opus-4[-.][56]{_END}|haiku-4[-.]5", replace(_CLAUDE, minimum=4096)),
@@ -61,5 +64,5 @@ _FAMILIES = [
 
 
 def family_tariff(model: str) -> Tariff:
-    name = model.lower()
+    name = _POINT.sub(".", model.lower())
     return next((tariff for pattern, tariff in _FAMILIES if re.search(pattern, name)), Tariff())

@@ -29,7 +29,10 @@ _LIKELY = re.compile(
     rf"|\w(?:Error|Exception)\b|[{_CROSSES[:-1]}]"
 )
 _WARNING = re.compile(r"[Ww]arning\b|\bWARN")
-_NONE_OF_THEM = re.compile(r"(?i)\b(?:(?:0|no) (?:errors?|fail\w*+)|(?:errors?|fail\w*+)[=:] ?0\b)")
+_NONE_OF_THEM = re.compile(
+    r"(?i)(?:^|[,;:(]|\bwith) ?(?:0|no) (?:errors?|failures?|failed)(?=[,;.)]|$| in | and )"
+    r"|\b(?:errors|failures|failed)[=:] ?0(?![\w.])"
+)
 _FINE = re.compile(r"\b(?:PASSED|PASS|SKIPPED)\b|^\s*+(?:ok\b|[✓✔√]|=== RUN)|\.\.\. ok$")
 _PASSING = re.compile(r"^\s*+(?:[✓✔√]|ok\b|--- PASS|=== RUN)| PASSED(?: ++\[[ \d]{3}%\])?$")
 _SECTION = re.compile(_HEADER)

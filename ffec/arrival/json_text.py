@@ -6,11 +6,10 @@ The work is on the text, never on parsed values, so numbers, key order and dupli
 import json
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import orjson
-
-from ffec.text.words import Span
 
 MAX_DEPTH = 200
 SHORTEST_NESTED = 40
@@ -30,8 +29,15 @@ class TooDeep(ValueError):
     pass
 
 
-def documents(text: str) -> Iterator[Span]:
-    """JSON that has lines to itself, follows a label, or is large. The last may be truncated."""
+class Document(NamedTuple):
+    start: int
+    end: int
+    leads: bool
+    """It starts a line or follows a label. Elsewhere it may be a literal in someone's source."""
+
+
+def documents(text: str) -> Iterator[Document]:
+    """JSON that has lines to itself, or is large. The last may have been truncated."""
     position = 0
     failures = {True: 0, False: 0}
     indent = len(text) - len(text.lstrip())
@@ -46,7 +52,7 @@ def documents(text: str) -> Iterator[Span]:
         try:
             position = _SCAN(text, start)[1]
             if position - start >= LARGE or (leads and _LINE_END.match(text, position)):
-                yield start, position
+                yield Document(start, position, leads)
         except RecursionError:
             raise TooDeep from None
         except json.JSONDecodeError as error:
@@ -55,10 +61,10 @@ def documents(text: str) -> Iterator[Span]:
             unclosed = error.msg.startswith(("Unterminated", "Invalid \\uXXXX"))
             if leads and unclosed and len(text) - start > 200:
                 if "\n" not in text[position:]:
-                    yield start, len(text)
+                    yield Document(start, len(text), leads)
                 return
             if leads and len(text) - position < 200 < position - start:
-                yield start, position
+                yield Document(start, position, leads)
 
 
 def map_values(document: str, nested: Callable[[str], str]) -> str:

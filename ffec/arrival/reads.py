@@ -45,11 +45,12 @@ _SHELL_WORDS = frozenset(
 # An argument's key is its words in lower case, joined by `_`.
 _COMMAND_KEY = re.compile(r"^$|command|cmd|script|^(?:code|input|chars|arg[sv]|keys|keystrokes)$")
 _TOOL_KEY = re.compile(r"tool|tool_name|action|operation|method")
-_PATH_KEY = re.compile(r"(?:^|_)(?:file)?(?:path|file|filename|file_name)s?$")
+_PATH_KEY = re.compile(r"(?:(?<!\bx)(?<!json)path|(?<!pro)file|file_?name)s?$")
 _DIRECTORY_KEY = re.compile(r"(?:^|_)(?:dir|directory|folder|cwd|workdir)(?:_|$)")
 _INCIDENTAL_KEY = re.compile(r"description|explanation|justification|timeout\w*|yield_time_ms")
 _FILE_NAME = re.compile(
     rf"file://\S{{1,500}}|\S{{0,500}}\.(?:{shell.DATA_SUFFIXES}|ipynb|py|[cm]?[jt]sx?|go|rs|rb"
+    r"|ya?ml|toml|ini|cfg|conf"
     r"|java|kt|swift|php|cs|[ch](?:pp)?|sh|css|tex|tf|proto|diff|patch)"
 )
 _SCRIPTED = re.compile(r"""\bcmd["']?: ?["'`]([^"`]{1,100}+)""")
@@ -62,9 +63,11 @@ def intent_of(call: Call) -> Intent:
     except (orjson.JSONDecodeError, RecursionError):
         arguments = [("", call.arguments)]
     asked = [(key, value) for key, value in arguments if not _INCIDENTAL_KEY.fullmatch(key)]
-    # An MCP server's name, before the last `__`, says nothing about this tool.
-    names = [call.name.rpartition("__")[2], *(v for key, v in asked if _TOOL_KEY.fullmatch(key))]
+    server, _, tool = call.name.rpartition("__")
+    names = [tool, *(v for key, v in asked if _TOOL_KEY.fullmatch(key))]
     words = {word for name in names for word in _words(name)}
+    # An MCP server's name may suggest files, but cannot show that its tool only lists or searches.
+    words |= _READ_WORDS.intersection(_words(server))
 
     is_shell = bool(words & _SHELL_WORDS)
     located = [(key, value) for key, value in asked if not _DIRECTORY_KEY.search(key)]

@@ -88,7 +88,7 @@ class Rendering:
         drawn = not depth or self.intent.runs_command or "\x1b" in text
         shown = self._try("terminal", text, as_shown) if drawn else text
         spans = list(json_text.documents(shown))
-        if sum(end - start for start, end in spans) * 2 <= len(shown):
+        if sum(end - start for start, end, _ in spans) * 2 <= len(shown):
             if depth and len(text) < _SHORTEST_NESTED_LOG:
                 return text
             kind = content.kind_of(shown, self.intent.from_web)
@@ -96,12 +96,13 @@ class Rendering:
                 self.kind = self.kind if depth else kind
                 return self._lines(shown if "\x1b" in text else text, kind, depth > 0)
             # A short one is a line of the log, and may be cut with it.
-            spans = [(start, end) for start, end in spans if end - start >= json_text.LARGE]
+            spans = [span for span in spans if span.end - span.start >= json_text.LARGE]
         pieces: list[str] = []
         position = 0
-        for start, end in spans:
+        for start, end, leads in spans:
             pieces.append(self._lines(shown[position:start], Kind.OUTPUT, depth > 0))
-            pieces.append(self._json(shown[start:end], nested))
+            shorten = self._json if leads else json_text.map_values
+            pieces.append(shorten(shown[start:end], nested))
             position = end
         return "".join([*pieces, self._lines(shown[position:], Kind.OUTPUT, depth > 0)])
 
@@ -146,4 +147,4 @@ class Rendering:
 
 
 def _is_one_document(text: str) -> bool:
-    return next(json_text.documents(text), None) == (0, len(text.rstrip()))
+    return next(json_text.documents(text), None) == (0, len(text.rstrip()), True)

@@ -4,7 +4,8 @@ import re
 
 from ffec.arrival.kinds import Kind
 
-DATA_SUFFIXES = "md|mdx|rst|txt|json[cl5]?|ya?ml|toml|ini|cfg|conf|xml|csv|tsv|lock|sql|env"
+DATA_SUFFIXES = "md|mdx|rst|txt|json[cl5]?|xml|csv|tsv|lock|sql|env"
+"""Not configuration, which a program that is handed one mostly acts on."""
 
 _AFTER = r"""(?=[\s"'`;)<]|$)"""
 _READER = re.compile(

@@ -13,10 +13,10 @@ def place(
     conversation: Conversation, placement: Breakpoints, length: int, frontier: int
 ) -> list[int]:
     """Which messages we mark in the request that held the first `length` of them."""
+    if conversation.marked or placement is Breakpoints.OFF or not length:
+        return []
     messages = conversation.messages
     answered = any(messages[index].role is Role.ASSISTANT for index in range(length))
-    if conversation.marked or placement is Breakpoints.OFF:
-        return []
     ends = [frontier]
     if placement is Breakpoints.AUTO and (conversation.has_tools or answered):
         ends += [int(messages[0].role is Role.SYSTEM), length]

@@ -41,7 +41,8 @@ class Draft:
         self.results: list[Result] = []
         self.positions = 1
         self.site: MarkerSite | None = None
-        self.compacts = False
+        self.compacts = self.refers = False
+        self._lookalikes = 0
 
     def content(self, content: Node) -> list[Buffer]:
         """The editable text of a string, or of a list of parts."""
@@ -67,6 +68,8 @@ class Draft:
     def call(self, call_id: str, name: str, arguments: Node) -> None:
         text = arguments.text() or arguments.raw.decode(errors="replace")
         self.tokens += estimate_tokens(f"{name}\n{text}")
+        if not arguments.is_string:  # A tool's own argument may be named like a marker.
+            self._lookalikes += len(MARKER.findall(arguments.raw))
         self.calls.append(Call(call_id, name, text))
 
     def result(self, call_id: str, content: Node) -> None:
@@ -88,7 +91,8 @@ class Draft:
             tuple(self.calls),
             tuple(self.results),
             self.positions,
-            bool(MARKER.search(raw)),
+            len(MARKER.findall(raw)) > self._lookalikes,
             self.site,
             self.compacts,
+            self.refers,
         )

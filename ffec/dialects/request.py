@@ -68,6 +68,7 @@ def read(body: bytes, api: Api, memo: Memo, scope: bytes = b"") -> Conversation:
         has_tools=bool(request["tools"]),
         marked=any(item.marked for item in items)
         or bool(MARKER.search(body, 0, history.start) or MARKER.search(body, history.end)),
+        marks_newest=bool(request["cache_control"]),
         partial=any(request[name] for name in _SERVER_HISTORY),
         server_edits=_server_edits(request),
     )

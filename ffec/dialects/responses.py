@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ffec.conversation import Message, Role
+from ffec.conversation import Call, Message, Role
 from ffec.dialects.draft import ROLES, Draft
 from ffec.dialects.spans import Node
 from ffec.memo import digest
@@ -10,7 +10,7 @@ from ffec.memo import digest
 
 def read_item(node: Node, draft: Draft) -> None:
     item = node.members(("content", "output"))
-    kind = item.word("type") or "message"
+    kind = item.word("type") or ("message" if item["role"] else "item_reference")
     if kind == "message":
         draft.role = ROLES.get(item.word("role"), Role.OTHER)
         draft.texts += draft.content(item["content"])
@@ -21,8 +21,12 @@ def read_item(node: Node, draft: Draft) -> None:
         draft.role = Role.TOOL
         draft.result(item.word("call_id"), item["output"])
     else:
-        if kind == "reasoning" or kind.endswith("_call"):
+        draft.refers = kind == "item_reference"
+        if kind == "reasoning" or draft.refers:
             draft.role = Role.ASSISTANT
+        elif kind.endswith("_call"):
+            draft.role = Role.ASSISTANT
+            draft.calls.append(Call(item.word("call_id"), kind, ""))
         elif kind.endswith("_output"):
             draft.role = Role.TOOL
         draft.compacts = kind.startswith("compaction")
@@ -58,4 +62,5 @@ def _join(items: list[Message], offsets: list[int]) -> Message:
         tuple(texts),
         tuple(call for item in items for call in item.calls),
         marked=any(item.marked for item in items),
+        refers=any(item.refers for item in items),
     )

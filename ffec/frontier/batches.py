@@ -71,7 +71,7 @@ class Batches:
         if len(buffer.text) < policy.min_len:
             self.notes.append((index, f"it is under {policy.min_len} characters"))
             return None
-        if sets_a_task(self._conversation, index):
+        if sets_a_task(self._conversation, index, policy.frontier):
             self.notes.append((index, "it sets the task that the agent works on"))
             return None
         if buffer.text in self._firsts and self._conversation.all_visible:

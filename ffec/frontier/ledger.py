@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from itertools import accumulate
 
+from ffec.changes import Change
 from ffec.conversation import Api, Conversation
 from ffec.policy import Breakpoints, Policy
 from ffec.tariffs import Cache, Tariff
@@ -22,9 +23,11 @@ def caches_whole_requests(
 
 class Ledger:
     def __init__(
-        self, conversation: Conversation, tokens: list[int], tariff: Tariff, cached: bool
+        self, conversation: Conversation, arrival: list[Change], tariff: Tariff, cached: bool
     ) -> None:
-        """`tokens` is each message's size before the frontier stage."""
+        tokens = [message.tokens for message in conversation.messages]
+        for change in arrival:
+            tokens[change.message] -= change.removed
         self._tariff, self._cached = tariff, cached
         self._sizes = list(accumulate(tokens, initial=conversation.preamble_tokens))
         self._positions = list(accumulate((m.positions for m in conversation.messages), initial=0))

@@ -1,5 +1,7 @@
 """Where the frontier stands, and which messages behind it are protected."""
 
+from itertools import dropwhile, takewhile
+
 from ffec.conversation import Conversation, Role
 from ffec.policy import Frontier, Level, Policy
 
@@ -23,14 +25,13 @@ def protection(conversation: Conversation, index: int, policy: Policy) -> str | 
     return None
 
 
-def sets_a_task(conversation: Conversation, index: int) -> bool:
+def sets_a_task(conversation: Conversation, index: int, policy: Frontier) -> bool:
     """Whether it is a request that an agent went to work on.
 
     That stays the latest thing a person said while the frontier passes it, and the agent needs
-    all of it.
+    all of it. Only the messages that followed it when the frontier arrived are consulted.
     """
-    messages = conversation.messages
-    if messages[index].role is not Role.USER:
-        return False
-    following = (messages[later] for later in range(index + 1, min(index + 4, len(messages))))
-    return next((bool(m.calls) for m in following if m.role is Role.ASSISTANT), False)
+    message, *following = conversation.messages[index : index + 1 + policy.keep_recent]
+    waiting = dropwhile(lambda later: later.role is not Role.ASSISTANT, following)
+    answer = takewhile(lambda later: later.role is Role.ASSISTANT, waiting)
+    return message.role is Role.USER and any(part.calls for part in answer)

@@ -30,3 +30,18 @@ def test_it_backs_off_for_slow_turns_and_returns_when_they_quicken():
 
 def test_it_backs_off_when_no_conversation_has_a_second_turn():
     assert play(Backoff(), range(500), cache_lives=True, turns=1) < 1.06
+
+
+def test_requests_that_only_share_an_opening_are_backed_off_too():
+    backoff, marked = Backoff(), 0
+    for _ in range(400):
+        if backoff.may_mark("model", digest("opening")):
+            marked += 1
+            backoff.observe("model", digest("opening"), -0.25, missed=False)
+    assert marked < 60
+
+
+def test_one_long_conversation_gets_its_markers_back():
+    backoff = Backoff()
+    play(backoff, ["only"], cache_lives=False)
+    assert play(backoff, ["only"], cache_lives=True, turns=200) < 0.4

@@ -34,3 +34,9 @@ def test_an_override_wins_over_the_list_and_the_family():
     model = Prices({"claude-opus-9*": table}).model("claude-opus-9-9")
     assert (model.label, model.rates(1)) == ("claude-opus-9*", (2e-6, 8e-6))
     assert (model.tariff.read, model.tariff.binds, model.tariff.minimum) == (2_500, False, 64)
+
+
+@pytest.mark.parametrize("name", ["global.anthropic.claude-opus-5-5", "claude-opus-5-5@20260901"])
+def test_a_clouds_name_for_a_model_is_priced(name):
+    tariff = Prices().tariff(name)
+    assert (tariff.input_usd, tariff.read, tariff.binds) == (4, 500, True)

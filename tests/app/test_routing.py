@@ -26,6 +26,7 @@ def router():
         ("/messages", "claude", Api.MESSAGES, f"{ANTHROPIC}/v1/messages"),
         ("/v1/embeddings", "qwen3", None, f"{OPENAI}/embeddings"),
         ("/r/agents/v1/messages", "qwen3", Api.MESSAGES, f"{ANTHROPIC}/v1/messages"),
+        ("/r/anthropic/v1/chat/completions", "", Api.CHAT, f"{ANTHROPIC}/v1/chat/completions"),
         ("/r/anthropic/api/hello", "", None, f"{ANTHROPIC}/api/hello"),
         (f"/r/azure{AZURE}", "", Api.CHAT, f"https://my-resource.openai.azure.com{AZURE}"),
         ("/v1/messages", "anthropic/claude", Api.MESSAGES, "https://openrouter.ai/api/v1/messages"),

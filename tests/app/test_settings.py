@@ -57,6 +57,7 @@ def test_a_file_as_windows_saves_it(load):
         ('mode = "on"', "mode: .*'off', 'shadow' or 'live'"),
         ('[routes.a]\nupstream = "example.test"', "routes.a.upstream: must be a URL"),
         ('[routes."a b"]', "routes.a b"),
+        ("[prices.m]\ncache_read = 1", "prices.m: cache prices need the input price"),
         ("mode = live", "not valid TOML.*line 1"),
     ],
 )
@@ -98,3 +99,9 @@ def test_serve_prints_its_mode_and_the_lines_to_export(spawn_proxy):
     assert "openai: shadow mode" in printed
     assert f"export OPENAI_BASE_URL={proxy.url}/v1\n" in printed
     assert f"export ANTHROPIC_BASE_URL={proxy.url}\n" in printed
+
+
+def test_a_table_in_the_environment_keeps_the_files_other_keys(load, monkeypatch):
+    monkeypatch.setenv("OPTIMIZER_RATIOS", '{"user": 0.5}')
+    ratios = load("[ratios]\nuser = 0.8\nassistant = 0.9").ratios
+    assert (ratios.user, ratios.assistant) == (0.5, 0.9)

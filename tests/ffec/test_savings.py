@@ -2,8 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from ffec import Api
 from ffec.savings import Footprint, Split, Usage, saved
 from ffec.tariffs import Cache, Tariff
+from tests.support import samples
+from tests.support.dialogue import BOUND, agent_run, request, run
 
 CLAUDE = Tariff(Cache.MARKERS, read=1_000, write=12_500)
 AGENT = Footprint(Split(10_000, 1_100), arrival=Split(1_000, 100), client_caches=True)
@@ -51,3 +54,25 @@ def test_shadow_forecasts_markers_by_how_recent_the_last_turn_was(warm, gain):
 
 def test_an_hour_of_cache_costs_double():
     assert Usage(written=300, written_long=100).cost(CLAUDE) == 250 + 200
+
+
+def test_usage_that_counts_what_we_cannot_see_calibrates_nothing():
+    assert live(AGENT, Usage(read=59_000, written=1_000)).total == pytest.approx(225)
+    assert live(
+        replace(AGENT, partial=True), Usage(read=15_000, written=1_000)
+    ).total == pytest.approx(225)
+
+
+def test_what_lies_beyond_the_clients_last_marker_saves_its_full_price():
+    body = request(
+        agent_run(("query", {}, samples.pretty(samples.records())), ("date", {}, "Friday")),
+        Api.MESSAGES,
+        BOUND,
+    )
+    body["system"] = [
+        {"type": "text", "text": body["system"] * 9, "cache_control": {"type": "ephemeral"}}
+    ]
+    outcome = run(body, Api.MESSAGES)
+    read = outcome.trace.conversation.messages[0].tokens
+    usage = Usage(plain=outcome.report.output_tokens_est - read, read=read)
+    assert live(outcome.footprint, usage).total == pytest.approx(outcome.report.removed_tokens_est)

@@ -22,6 +22,9 @@ from ffec.tariffs import Cache, family_tariff
         "openai/GPT-7",
         "gpt-5.9",
         "gpt-40",
+        "gpt-6-2-sol",
+        "gpt-6_2",
+        "claude-opus-5p5",
     ],
 )
 def test_models_that_bind_or_are_unknown(model):
@@ -41,6 +44,9 @@ def test_models_that_bind_or_are_unknown(model):
         "gpt-4",
         "gpt-4o-mini",
         "gpt-4.1",
+        "gpt-4-1",
+        "gpt-4-32k",
+        "gpt-5-2025-08-07",
         "gpt-5.5",
         "gpt-5.6-terra",
         "gpt-6-luna",

@@ -36,6 +36,8 @@ def traceback(name, prefix=""):
         "CONFLICT (content) in cart.py",
         "  × adds an item",
         "web 0/1 CrashLoopBackOff",
+        "Worker 0 failed with exit code 137",
+        "Error: 0 rows were migrated",
         "connect ECONNREFUSED",
         "E0612 10:00:00.1 leader lost",
         "?? something (of no known form) happened",

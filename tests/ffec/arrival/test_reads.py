@@ -49,6 +49,7 @@ def test_a_command_that_prints_a_file_is_a_read(command):
     [
         "make 2>&1 | tail -2000",
         "make | head -n 900 | grep -v noise",
+        "python train.py config.yaml",
         "pip install -r requirements.txt",
         "make > out.txt; make",
         "sed -i s/a/b/ Makefile && make",
@@ -68,6 +69,8 @@ def test_a_filter_or_a_write_is_not(command):
         ("mcp__ripgrep__read_file", {}),
         ("mcp__tree-sitter__get_file", {}),
         ("readfile", {}),
+        ("mcp__files__get", {}),
+        ("anything", {"fullpath": "notes"}),
         ("anything", {"uri": "file:///srv/notes"}),
         ("anything", {"name": ".env"}),
         ("run_terminal", {"line": "cat notes"}),

@@ -177,3 +177,8 @@ def test_a_records_string_keeps_its_line_endings_and_spaces():
         "rows": samples.numbered(samples.build_log(30)),
     }
     assert json.loads(query(samples.pretty(record))) == record
+
+
+def test_a_literal_in_source_keeps_its_whitespace():
+    text = f"export default {samples.pretty(RECORDS)};"
+    assert query(text) == text

@@ -4,7 +4,7 @@ import pytest
 
 from ffec import Api, Breakpoints, Runtime
 from tests.support import samples
-from tests.support.dialogue import SYSTEM, history_of, request, run, user
+from tests.support.dialogue import SYSTEM, agent_run, assistant, history_of, request, run, user
 
 MODEL = "claude-sonnet-4-5"
 EPHEMERAL = {"type": "ephemeral"}
@@ -83,3 +83,18 @@ def test_backing_off_removes_markers_and_changes_no_text():
     backed_off = run(long_chat(), Api.MESSAGES, Runtime(None, may_mark=lambda *_: False))
     assert usual.report.breakpoints_added > backed_off.report.breakpoints_added == 0
     assert history_of(backed_off.body) == history_of(usual.body)
+
+
+def test_a_prefill_is_not_marked_and_is_no_turn_of_its_own():
+    history = [SYSTEM, *samples.chat(6)]
+    prefilled = request([*history, assistant("{")], Api.MESSAGES, MODEL)
+    assert marked(prefilled, gate=False) == marked(long_chat(), gate=False)
+    assert (
+        run(prefilled, Api.MESSAGES).trace.decisions
+        == run(long_chat(), Api.MESSAGES).trace.decisions
+    )
+
+
+def test_a_tool_argument_named_like_a_marker_is_none():
+    body = request(agent_run(("put", {"cache_control": EPHEMERAL}, "Done")), Api.MESSAGES, MODEL)
+    assert run(body, Api.MESSAGES).report.breakpoints_added == 2

@@ -84,3 +84,15 @@ def test_classic_truncates_to_head_and_tail():
 def test_classic_leaves_reads_and_recent_results():
     assert classic(read("notes", LONG)) == classic(("Skill", {}, LONG)) == LONG
     assert rendered(agent_run(("query", {}, LONG)), level=Level.CLASSIC)[3] == LONG
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        [{"type": "shell_call", "call_id": "1"}, {"type": "shell_call_output", "call_id": "1"}],
+        [{"type": "item_reference", "id": "msg_1"}],
+    ],
+)
+def test_native_calls_and_references_leave_the_task_whole(answer):
+    body = {"model": "gpt-4-turbo", "input": [user(LONG), *answer, *samples.chat(6)]}
+    assert json.loads(run(body, Api.RESPONSES).body)["input"][0] == user(LONG)

@@ -1,0 +1,50 @@
+"""Sizes up a request and its rendering, in the terms that a bill needs."""
+
+from ffec.changes import Change
+from ffec.conversation import Conversation
+from ffec.frontier.stage import Frozen
+from ffec.savings import Footprint, Split
+from ffec.tariffs import Cache, Tariff
+
+
+def measure(
+    conversation: Conversation,
+    arrival: list[Change],
+    frozen: Frozen,
+    tariff: Tariff,
+    previous: int,
+    marks: tuple[list[int], list[int]],
+) -> Footprint:
+    """`previous` is the last request's length, and `marks` our markers in it and in this one."""
+    messages = conversation.messages
+    if tariff.cache is Cache.MARKERS and conversation.marked and not conversation.marks_newest:
+        # What lies beyond the client's last marker is paid for in full every time.
+        ends = (index + 1 for index in reversed(range(len(messages))) if messages[index].marked)
+        previous = min(previous, next(ends, 0))
+
+    def original(end: int) -> int:
+        return conversation.preamble_tokens + sum(m.tokens for m in messages[:end]) if end else 0
+
+    def through(marked: list[int]) -> int:
+        end = marked[-1] + 1 if marked else 0
+        return original(end) - _split(arrival, end).old - _split(frozen.changes, end).old
+
+    frontier = _split(frozen.changes, previous)
+    newly_removed = frontier.old - _split(frozen.changes, min(frozen.applied_before, previous)).old
+    forfeited = max(frozen.forfeited - newly_removed, 0)
+    old = original(previous)
+    return Footprint(
+        Split(old, original(len(messages)) - old),
+        _split(arrival, previous),
+        frontier,
+        forfeited,
+        client_caches=conversation.marked or tariff.cache in (Cache.PREFIX, Cache.BREAKPOINTS),
+        partial=conversation.partial,
+        marked=through(marks[1]),
+        marked_before=max(through(marks[0]) - forfeited, 0),
+    )
+
+
+def _split(changes: list[Change], previous: int) -> Split:
+    old = sum(change.removed for change in changes if change.message < previous)
+    return Split(old, sum(change.removed for change in changes if change.message >= previous))
