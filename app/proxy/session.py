@@ -17,7 +17,7 @@ _LONGEST_HEADER = 1 << 16
 def open_session(context: ssl.SSLContext) -> aiohttp.ClientSession:
     """It keeps no cookie, and takes no password from a `.netrc` file."""
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=context)
-    connector._factory = partial(_Handler, loop=asyncio.get_running_loop())
+    connector._factory = partial[ResponseHandler](_Handler, loop=asyncio.get_running_loop())
     return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -42,7 +42,7 @@ class _Handler(ResponseHandler):
             self.abort()
         super().close()
 
-    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:  # type: ignore[override]
+    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
         """Whoever reads the body is not told of a bad chunk, and would wait for ever."""
         if isinstance(exc, HttpProcessingError):
             self._break_body()
