@@ -17,7 +17,8 @@ _LONGEST_HEADER = 1 << 16
 def open_session(context: ssl.SSLContext) -> aiohttp.ClientSession:
     """It keeps no cookie, and takes no password from a `.netrc` file."""
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=context)
-    connector._factory = partial[ResponseHandler](_Handler, loop=asyncio.get_running_loop())
+    handler: type[ResponseHandler] = _Handler
+    connector._factory = partial(handler, loop=asyncio.get_running_loop())
     return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
