@@ -20,6 +20,8 @@ _SHORTEST_RUN = 5
 _SHORTEST_RUN_CHARS = 120
 _LEAST_GAIN = 20
 """Tokens. A pointer makes the model look elsewhere, which a trifling gain does not justify."""
+_SEARCHES_WORTH_AN_INDEX = 4
+"""A warm request has a new result or two, and a cold one has all of them."""
 _HERE = -1
 _NUMBERED = re.compile(rf"\n{NUMBER.pattern}", re.ASCII)
 
@@ -59,19 +61,20 @@ def source(
 
 
 class Visible:
-    """Everything so far that a pointer may name. It is indexed only once a new result asks."""
+    """Everything so far that a pointer may name."""
 
     def __init__(self) -> None:
-        self._waiting: list[Source] = []
         self._wholes: dict[str | None, Source] = {}
+        self._unindexed: list[Source] = []
         self._earliest: dict[str, Source] = {}
         self._latest: dict[str, Source] = {}
+        self._searches = 0
 
     def add(self, source: Source) -> None:
-        self._waiting.append(source)
+        self._wholes[source.whole] = source
+        self._unindexed.append(source)
 
     def point_to_whole(self, text: str, ordinal: int) -> str:
-        self._index()
         found = self._wholes.get(text)
         lines = text.count("\n") + (not text.endswith("\n"))
         return markers.same_result(lines, found.name(ordinal)) if found else text
@@ -80,9 +83,9 @@ class Visible:
         """`within` also lets a run point to earlier lines of the same text."""
         if text.count("\n") < _SHORTEST_RUN:
             return text
-        self._index()
         bodies = _bodies(text, numbered)
-        known = self._latest.keys() & bodies
+        latest, earliest = self._holders(set(bodies))
+        known = latest.keys() & bodies
         repeated = Counter(bodies) if within else {}
         known.update(body for body, count in repeated.items() if count > 1 and _can_anchor(body))
         if not known:
@@ -98,7 +101,7 @@ class Visible:
             body = bodies[index]
             here.lines[passed:index] = _unmarked(bodies[passed:index])
             passed = index
-            sources = [table[body] for table in (self._latest, self._earliest) if body in table]
+            sources = [table[body] for table in (latest, earliest) if body in table]
             if within and here.anchors.setdefault(body, index) < index:
                 sources.append(here)
             if not sources or index < hopeless:
@@ -115,12 +118,18 @@ class Visible:
                 passed = position = end
         return "\n".join(kept + lines[position:])
 
-    def _index(self) -> None:
-        for source in self._waiting:
-            self._wholes[source.whole] = source
-            self._latest.update(zip(source.anchors, repeat(source)))
-            deque(map(self._earliest.setdefault, source.anchors, repeat(source)), maxlen=0)
-        self._waiting.clear()
+    def _holders(self, wanted: set[str]) -> tuple[dict[str, Source], dict[str, Source]]:
+        """The latest and the earliest source of each line that can anchor a run."""
+        self._searches += 1
+        indexing = self._searches > _SEARCHES_WORTH_AN_INDEX
+        latest, earliest = (self._latest, self._earliest) if indexing else ({}, {})
+        for source in self._unindexed:
+            if lines := source.anchors if indexing else source.anchors.keys() & wanted:
+                latest.update(zip(lines, repeat(source)))
+                deque(map(earliest.setdefault, lines, repeat(source)), maxlen=0)
+        if indexing:
+            self._unindexed.clear()
+        return latest, earliest
 
 
 def _bodies(text: str, numbered: bool) -> list[str]:

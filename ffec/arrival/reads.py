@@ -84,7 +84,7 @@ def intent_of(call: Call) -> Intent:
     viewer = bool(words & _READ_WORDS)
     return Intent(
         max(shown, _kind_by_name(words, names_file)),
-        digest(call.name, *(part for pair in sorted(asked) for part in pair)),
+        digest(call.name, orjson.dumps(sorted(asked))),
         f"{' '.join(call.name[:64].split())}({brief})",
         path,
         runs_command=bool(command),
@@ -110,7 +110,7 @@ def _words(name: str) -> tuple[str, ...]:
 def _leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, member in value.items():
-            yield from _leaves("_".join(_words(name)), member)
+            yield from _leaves(name if name.islower() else "_".join(_words(name)), member)
     elif isinstance(value, list):
         for item in value:
             yield from _leaves(key, item)

@@ -82,7 +82,7 @@ class Draft:
             elif value and key not in _UNREAD_KEYS:
                 self.tokens += raw_tokens(value)
 
-    def finish(self, digest: bytes, raw: bytes) -> Message:
+    def finish(self, digest: bytes, raw: memoryview) -> Message:
         return Message(
             self.role,
             digest,

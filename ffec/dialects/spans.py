@@ -6,7 +6,7 @@ each value's end. No number is ever converted, and a string is decoded only when
 
 import json
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 
 import orjson
 
@@ -48,6 +48,10 @@ class Node:
     def is_string(self) -> bool:
         return self.view.startswith('"', self.start, self.end)
 
+    @property
+    def is_array(self) -> bool:
+        return self.view.startswith("[", self.start, self.end)
+
     def __bool__(self) -> bool:
         """False for a value that is absent, null or empty."""
         short = self.view[self.start : min(self.end, self.start + 6)]
@@ -63,7 +67,7 @@ class Node:
             return None
 
     def items(self) -> "list[Node]":
-        if self._items is None and self.view.startswith("[", self.start, self.end):
+        if self._items is None and self.is_array:
             return _array(self.view, self.start).items()
         return self._items or []
 
@@ -84,14 +88,47 @@ class Members(dict[str, Node]):
         return self[key].text() or ""
 
 
-def parse(body: bytes, arrays: Container[str] = (), until: str | None = None) -> Members:
-    """The top object's members, as far as `until`. Those in `arrays` are split in the same pass."""
+class Items:
+    """Walks an array. Moving `end` to the end of a later item passes over those before it."""
+
+    def __init__(self, view: str, start: int) -> None:
+        self._view = view
+        self.end = _skip(view, start + 1)
+        self._first = True
+        self._done = view.startswith("]", self.end)
+        self.end += self._done
+
+    def __iter__(self) -> "Items":
+        return self
+
+    def __next__(self) -> Node:
+        position = self.end
+        if not (self._first or self._done):
+            separator = _separator(self._view, position, ",]")
+            self._done, self.end, position = separator[1] == "]", separator.end(1), separator.end()
+        if self._done:
+            raise StopIteration
+        item = _value(self._view, position)
+        self._first, self.end = False, item.end
+        return item
+
+
+def parse(
+    body: bytes,
+    arrays: Container[str] = (),
+    until: str | None = None,
+    take: Callable[[Items], None] | None = None,
+) -> Members:
+    """The top object's members, as far as `until`. Those in `arrays` are split in the same pass.
+
+    `take` may consume their items first.
+    """
     view = body.decode("latin-1")
     start = _skip(view, 0)
     if not view.startswith("{", start):
         raise Unreadable("the body is not a JSON object")
     try:
-        members, end = _object(view, start, arrays, until)
+        members, end = _object(view, start, arrays, until, take)
     except json.JSONDecodeError as error:
         raise Unreadable(f"the body is not valid JSON at byte {error.pos}") from None
     if until is None and _skip(view, end) < len(view):
@@ -112,7 +149,11 @@ def splice(body: bytes, splices: Iterable[Splice]) -> bytes:
 
 
 def _object(
-    view: str, start: int, arrays: Container[str], until: str | None = None
+    view: str,
+    start: int,
+    arrays: Container[str],
+    until: str | None = None,
+    take: Callable[[Items], None] | None = None,
 ) -> tuple[Members, int]:
     members = Members()
     position = _skip(view, start + 1)
@@ -126,27 +167,21 @@ def _object(
         if "\\" in key:
             key = _SCAN(view, member.start())[0]
         split = key in arrays and view.startswith("[", position)
-        members[key] = value = _array(view, position) if split else _value(view, position)
+        members[key] = value = _array(view, position, take) if split else _value(view, position)
         separator = _separator(view, value.end, ",}")
         if separator[1] == "}" or key == until:
             return members, separator.end(1)
         position = separator.end()
 
 
-def _array(view: str, start: int) -> Node:
-    array = Node(view, start, _skip(view, start + 1))
-    array._items = items = []
-    if view.startswith("]", array.end):
-        array.end += 1
-        return array
-    position = array.end
-    while True:
-        items.append(_value(view, position))
-        separator = _separator(view, items[-1].end, ",]")
-        if separator[1] == "]":
-            array.end = separator.end(1)
-            return array
-        position = separator.end()
+def _array(view: str, start: int, take: Callable[[Items], None] | None = None) -> Node:
+    items = Items(view, start)
+    array = Node(view, start, start)
+    if take:
+        take(items)
+    array._items = list(items)
+    array.end = items.end
+    return array
 
 
 def _value(view: str, start: int) -> Node:

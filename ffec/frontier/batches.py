@@ -47,8 +47,9 @@ class Batches:
         buffers = message.texts
         if self._policy.level is Level.CLASSIC:
             buffers += tuple(buffer for result in message.results for buffer in result.buffers)
-        long = (buffer.tokens for buffer in buffers if len(buffer.text) >= self._policy.min_len)
-        return sum(long) if buffers else 0
+        if not buffers:
+            return 0
+        return sum(buffer.tokens for buffer in buffers if len(buffer.text) >= self._policy.min_len)
 
     def changes(self, index: int) -> list[Change]:
         message = self._conversation.messages[index]

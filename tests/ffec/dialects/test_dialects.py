@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from ffec import Api, Level
+from ffec import Api, Level, Runtime
 from ffec.dialects.request import model_of
 from ffec.dialects.spans import MAX_NESTING
+from ffec.scoring.uniform import UniformScorer
 from tests.support import samples
 from tests.support.dialogue import UNCACHED, agent_run, request, run, shell
 
@@ -123,3 +124,18 @@ def test_what_is_not_a_request_is_unreadable(body):
 def test_a_responses_request_needs_no_list_of_items(body):
     report = run(body, Api.RESPONSES).report
     assert (report.applied, report.failure) == (False, None)
+
+
+@pytest.mark.parametrize("api", Api)
+@pytest.mark.parametrize("edited", [1, 15, 17, 31, 39])
+def test_a_remembered_run_of_messages_does_not_hide_an_edit(api, edited):
+    runtime = Runtime(UniformScorer())
+    history = samples.chat(22)
+    first = run(request(history, api), api, runtime).body
+    assert run(request(history, api), api, runtime).body == first
+    history[edited] = {"role": "assistant", "content": samples.paragraph(77)}
+    assert (
+        run(request(history, api), api, runtime).body
+        == run(request(history, api), api).body
+        != first
+    )
