@@ -1,9 +1,7 @@
 """`ffec explain`."""
 
 import json
-import sys
 from dataclasses import asdict
-from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,8 +34,7 @@ def explain(
 
     Example: ffec explain request.json --level max
     """
-    from rich.console import Console
-
+    from app.evaluation.reports.text import screen
     from app.explanation import ExplainError, terminal
     from app.explanation.findings import explain_request
     from app.explanation.request import read_request
@@ -59,8 +56,6 @@ def explain(
     if as_json:
         typer.echo(json.dumps(asdict(explanation), indent=2))
         return
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    console = Console(soft_wrap=True)
+    console = screen()
     for text in terminal.lines(explanation, full):
-        console.print(text)
+        console.print(text, soft_wrap=True)

@@ -11,8 +11,8 @@ from app.settings import Settings
 from ffec import Api, Level, Memo, Mode, Policy, Runtime, Scorer
 from ffec.tariffs import Cache, family_tariff
 
-_NO_DEADLINE_MS = 10**9
-"""A result must not depend on how fast this machine is."""
+NO_DEADLINE_MS = 10**9
+"""A result must not depend on how fast this machine is, or on starting with an empty memo."""
 _MEMO_BYTES = 256 << 20
 
 
@@ -61,5 +61,5 @@ class Setup:
         if not request_ends(client.recording.history):
             return Problem(recording.place, "it has no text to send")
         level = self._level or route.policy.level
-        policy = replace(route.policy, mode=Mode.LIVE, level=level, deadline_ms=_NO_DEADLINE_MS)
+        policy = replace(route.policy, mode=Mode.LIVE, level=level, deadline_ms=NO_DEADLINE_MS)
         return Case(client, model, policy, self._scorers[route.scorer])

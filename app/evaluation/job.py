@@ -28,7 +28,7 @@ from app.evaluation.recording import Json
 from app.evaluation.reports import findings, scores, terminal
 from app.evaluation.reports.edits import conversation_html
 from app.evaluation.reports.page import write_page
-from app.evaluation.reports.text import counted, plain
+from app.evaluation.reports.text import counted, plain, screen
 from ffec import Api
 
 _DEFAULT_PAIRS = 20
@@ -136,7 +136,7 @@ class Job:
         return keys, targets
 
     def _report(self, edits: IO[str]) -> int:
-        options, console = self.options, terminal.screen()
+        options, console = self.options, screen()
         found = self._online_json() if options.base_url else self._offline_json()
         if options.json:
             print(json.dumps(found | self._shared_json(), indent=2))

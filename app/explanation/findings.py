@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from app.evaluation.cases import NO_DEADLINE_MS
 from app.explanation import ExplainError
 from app.explanation.diff import Piece, by_lines, by_words
 from app.explanation.request import Request
@@ -17,8 +18,6 @@ from ffec.frontier.positions import protection
 from ffec.optimize import Trace
 from ffec.scoring.protocol import SCALE
 
-_NO_DEADLINE_MS = 10**9
-"""A running proxy has the earlier turns' scores in its memo. We start without them."""
 _DROP_WORDS = frozenset({"prose", "whitespace"})
 
 
@@ -78,7 +77,7 @@ def explain_request(
     """A `level` wins over the route's own."""
     route = _route(request, settings, route_name)
     policy = replace(
-        route.policy, mode=Mode.LIVE, level=level or route.policy.level, deadline_ms=_NO_DEADLINE_MS
+        route.policy, mode=Mode.LIVE, level=level or route.policy.level, deadline_ms=NO_DEADLINE_MS
     )
     runtime = Runtime(
         load_scorer(route.scorer, settings), tariff=route.prices.tariff, thorough=True

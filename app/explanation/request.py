@@ -1,6 +1,5 @@
 """The one request in a file, read as `ffec eval` reads its many."""
 
-import json
 from dataclasses import dataclass
 from io import TextIOWrapper
 from itertools import islice
@@ -8,7 +7,7 @@ from typing import BinaryIO
 
 from app.evaluation.inputs import bodies
 from app.evaluation.inputs.values import read_values
-from app.evaluation.recording import Problem, history_key
+from app.evaluation.recording import Problem, encode, history_key
 from app.explanation import ExplainError
 from ffec import Api
 
@@ -39,6 +38,4 @@ def read_request(file: BinaryIO, name: str, api: Api | None, model: str | None) 
         raise ExplainError(f"{found.place}: {found.reason}")
     api, model = api or found.api, model or found.model
     body = {**found.envelope, "model": model, history_key(api): found.history}
-    compact = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-    # A lone surrogate goes back to being the JSON escape that it came from.
-    return Request(compact.encode(errors="backslashreplace"), api, model)
+    return Request(encode(body), api, model)

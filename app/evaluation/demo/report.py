@@ -9,8 +9,8 @@ from app.evaluation.demo.play import Played
 from app.evaluation.offline.bills import Bill, percent_saved
 from app.evaluation.recording import Json
 from app.evaluation.reports.findings import bill_json
-from app.evaluation.reports.terminal import screen, table
-from app.evaluation.reports.text import dollars, percent, plain
+from app.evaluation.reports.terminal import table
+from app.evaluation.reports.text import dollars, percent, plain, screen
 from ffec.tokens import estimate_tokens
 
 _NOTICE = (

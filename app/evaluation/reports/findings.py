@@ -6,7 +6,7 @@ from app.evaluation.client import Marking
 from app.evaluation.offline.bills import Bill
 from app.evaluation.offline.summary import WORTH_POINTS, Summary
 from app.evaluation.recording import Json
-from app.evaluation.reports.text import counted, percent
+from app.evaluation.reports.text import cost, counted, percent
 from ffec import Level
 
 _TRADE = {
@@ -69,6 +69,14 @@ def notes(summary: Summary) -> list[str]:
         "recorded, so a replay cannot show a model answering worse or taking more turns."
     )
     return said
+
+
+def bill_columns(priced: bool) -> list[str]:
+    return ["tokens", "cached", "input bill" if priced else "cost in tokens"]
+
+
+def bill_cells(bill: Bill, priced: bool) -> list[str]:
+    return [f"{bill.tokens:,}", f"{bill.cached_tokens:,}", cost(bill.cost(priced), priced)]
 
 
 def bill_json(bill: Bill, priced: bool) -> Json:

@@ -1,11 +1,11 @@
 """One self-contained page. It has no script, and its policy lets it load nothing."""
 
 import shutil
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import IO
 
-from app.evaluation.offline.bills import Bill
 from app.evaluation.offline.summary import Summary
 from app.evaluation.online.quality import Comparison
 from app.evaluation.reports import charts, findings, scores
@@ -60,18 +60,15 @@ def _header(summary: Summary) -> str:
 
 
 def _bills(summary: Summary) -> str:
-    def cells(bill: Bill) -> list[str]:
-        paid = cost(bill.cost(summary.priced), summary.priced)
-        return [f"{bill.tokens:,}", f"{bill.cached_tokens:,}", paid]
-
+    cells = partial(findings.bill_cells, priced=summary.priced)
     rows = [["direct", *cells(summary.direct.bill), "", "", ""]]
     for level, total in summary.levels.items():
         least, name = total.worst or (0.0, "")
         rows.append(
             [level, *cells(total.bill), percent(summary.saved(level)), percent(least), name]
         )
-    paid = "input bill" if summary.priced else "cost in tokens"
-    titles = ["level", "tokens", "cached", paid, "saved", "worst", "worst conversation"]
+    amounts = findings.bill_columns(summary.priced)
+    titles = ["level", *amounts, "saved", "worst", "worst conversation"]
     return _table("bills", titles, rows)
 
 

@@ -1,27 +1,18 @@
 """Results for the terminal."""
 
-import io
-import sys
+from functools import partial
 
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from app.evaluation.offline.bills import Bill
 from app.evaluation.offline.summary import Summary
 from app.evaluation.online.forecast import Forecast
 from app.evaluation.online.quality import Comparison
 from app.evaluation.reports import findings, scores
-from app.evaluation.reports.text import cost, counted, dollars, percent, plain
+from app.evaluation.reports.text import counted, dollars, percent, plain
 from ffec import Level
-
-
-def screen() -> Console:
-    """Standard output, which may have an encoding that lacks some of a recording's characters."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(highlight=False)
 
 
 def table(first: str, *numeric: str) -> Table:
@@ -33,13 +24,9 @@ def table(first: str, *numeric: str) -> Table:
 
 
 def print_summary(console: Console, summary: Summary) -> None:
-    def cells(bill: Bill) -> list[str]:
-        paid = cost(bill.cost(summary.priced), summary.priced)
-        return [f"{bill.tokens:,}", f"{bill.cached_tokens:,}", paid]
-
+    cells = partial(findings.bill_cells, priced=summary.priced)
     console.print(plain(findings.heading(summary), "bold"))
-    paid = "input bill" if summary.priced else "cost in tokens"
-    bills = table("level", "tokens", "cached", paid, "saved", "worst", "dearer")
+    bills = table("level", *findings.bill_columns(summary.priced), "saved", "worst", "dearer")
     bills.add_row("direct", *cells(summary.direct.bill))
     recommended = summary.recommended()
     for level, total in summary.levels.items():

@@ -1,12 +1,22 @@
 """Text from a recording or an endpoint, made safe to show, and numbers made easy to read."""
 
 import html
+import io
 import re
+import sys
 
+from rich.console import Console
 from rich.text import Text
 
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control codes, overrides of the writing direction, and halves of a character."""
+
+
+def screen() -> Console:
+    """Standard output, which may have an encoding that lacks some of a recording's characters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(highlight=False)
 
 
 def visible(text: str) -> str:
