@@ -1,7 +1,7 @@
 """Stops adding cache markers while they cost more than they return.
 
-That happens where turns come more slowly than the cache lives. Markers do not change what the model
-reads, so unlike everything else they may follow what this process has observed.
+That happens where turns come more slowly than the cache lives. The model never sees a marker, so
+unlike every edit, markers may depend on what this process has observed.
 """
 
 from dataclasses import dataclass

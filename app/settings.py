@@ -1,4 +1,4 @@
-"""Settings. Flags win over the environment, which wins over the TOML file."""
+"""Settings, each from the first that has it: a flag, the environment, the TOML file."""
 
 import os
 import tomllib

@@ -1,4 +1,4 @@
-"""What a request saved, against what the client would have paid directly with its own caching.
+"""What a request saved, against the bill for its original under the client's own caching.
 
 Only one of the two requests is ever sent. Its reported usage calibrates our token estimate and
 shows how warm the cache was, and the other bill is worked out from that. Amounts are in plain

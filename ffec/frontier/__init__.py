@@ -1,5 +1,5 @@
 """The frontier stage: old messages lose words, in batches, where the gate says that it pays.
 
-A message goes from verbatim to compressed once, and its compressed form depends only on itself,
-its place and the messages before it.
+A message is compressed at most once, and its compressed form depends only on itself, its place and
+the messages before it.
 """
