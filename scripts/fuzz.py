@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["app", "ffec"]):
     from ffec.text.segments import Kind, segment
 
 from tests.support import dialogue, samples, strategies
-from tests.support.expander import expand, without_padding
+from tests.support.expander import expand
 
 SEPARATOR = "\f"
 
@@ -96,13 +96,14 @@ def arrival(data: bytes) -> None:
         except (ValueError, RecursionError):
             continue
         assert rendering.startswith("[ffec") or shape(loads(rendering)) == shape(document)
-    reads = [dialogue.read(f"file{number}", text) for number, text in enumerate(texts)]
+    dialogue.results(*(dialogue.read(f"file{number}", text) for number, text in enumerate(texts)))
+    reads = [dialogue.shell(f"cat file{number}", text) for number, text in enumerate(texts)]
     # The expander knows lines, and cannot tell our markers from ones that were in the input.
     plain = not any(
         mark in text for text in texts for mark in ("[", "{", "\r", "\x1b", "<sys", "='")
     )
     for shown in (renderings, dialogue.results(*reads)) if plain else ():
-        assert list(map(without_padding, expand(shown))) == list(map(without_padding, texts))
+        assert expand(shown, numbered=False) == texts
 
 
 def seeds(target: str) -> list[str]:

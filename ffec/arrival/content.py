@@ -42,7 +42,12 @@ def is_odd(text: str) -> bool:
     noise = len(opening) - len(opening.translate(None, _CONTROL)) + text.count("\ufffd", 0, 2_000)
     if noise > 20 or "\0" in text:
         return True
-    return len(text) > LONGEST_LINE and max(map(len, text.split("\n"))) > LONGEST_LINE
+    line = 0
+    while len(text) - line > LONGEST_LINE:
+        line = text.rfind("\n", line, line + LONGEST_LINE + 1) + 1
+        if not line:
+            return True
+    return False
 
 
 def lists_directory(text: str, path: str) -> bool:

@@ -94,7 +94,8 @@ class Rendering:
             kind = content.kind_of(shown, self.intent.from_web)
             if kind is not Kind.OUTPUT:
                 self.kind = self.kind if depth else kind
-                return self._lines(shown if "\x1b" in text else text, kind, depth > 0)
+                coloured_hits = kind is Kind.SEARCH and "\x1b" in text
+                return self._lines(shown if coloured_hits else text, kind, depth > 0)
             # A short one is a line of the log, and may be cut with it.
             spans = [span for span in spans if span.end - span.start >= json_text.LARGE]
         pieces: list[str] = []

@@ -12,13 +12,16 @@ LINES = re.compile(
 RULE = re.compile(r"\[([^\s\w]|_)( ?)×(\d+)\]")
 
 
-def expand(renderings):
+def expand(renderings, numbered=True):
+    """`numbered` says that line numbers, where there are any, are the tool's."""
     return [
-        RULE.sub(_rule, _unfold(_follow(renderings, index))) for index in range(len(renderings))
+        RULE.sub(_rule, _unfold(_follow(renderings, index, numbered)))
+        for index in range(len(renderings))
     ]
 
 
-def _follow(renderings, index):
+def _follow(renderings, index, numbered):
+    body_of = _body if numbered else str
     if whole := WHOLE.fullmatch(renderings[index]):
         return renderings[index - int(whole[1])].split("\n")
     lines = []
@@ -27,10 +30,10 @@ def _follow(renderings, index):
         if not pointer:
             lines.append(line)
             continue
-        source = [_body(seen) for seen in renderings[index - int(pointer[2] or 0)].split("\n")]
-        assert not pointer[2] or source.count(_body(lines[-1])) == 1, "the anchor is ambiguous"
-        start = source.index(_body(lines[-1])) + 1
-        anchor = NUMBERED.fullmatch(lines[-1])
+        source = [body_of(seen) for seen in renderings[index - int(pointer[2] or 0)].split("\n")]
+        assert not pointer[2] or source.count(body_of(lines[-1])) == 1, "the anchor is ambiguous"
+        start = source.index(body_of(lines[-1])) + 1
+        anchor = numbered and NUMBERED.fullmatch(lines[-1])
         for step, body in enumerate(source[start : start + int(pointer[1])], 1):
             assert not body.startswith("[ffec"), "a pointer may name only visible text"
             lines.append(f"{int(anchor[2]) + step}{anchor[3]}{body}" if anchor else body)

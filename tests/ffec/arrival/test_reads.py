@@ -93,8 +93,9 @@ def test_a_call_that_names_a_file_is_a_read(name, arguments):
         MARKDOWN,
         "diff --git a/x b/x\n@@ -1,3 +1,4 @@\n" + samples.build_log(),
         "#!/bin/sh\n" + samples.build_log(),
+        'RED = "\x1b[31m"\r\n' + samples.source(900).replace("\n", "\r\n"),
     ],
-    ids=["source", "markdown", "diff", "script"],
+    ids=["source", "markdown", "diff", "script", "source with a colour code"],
 )
 def test_content_that_looks_like_a_file_is_a_read_whatever_the_call(text):
     assert result(shell("./show", text), **HARSH) == text

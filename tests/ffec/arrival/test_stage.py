@@ -6,6 +6,7 @@ from ffec import Api, Level
 from ffec.arrival import rendering
 from tests.support import samples
 from tests.support.dialogue import BOUND, agent_run, read, request, results, run, shell
+from tests.support.expander import expand
 
 LOG = samples.build_log()
 FILE = samples.numbered(samples.source(60))
@@ -174,3 +175,11 @@ def test_a_deferred_tool_changes_no_rendering():
     for tools in [{"name": "query"}], [{"name": "query"}, deferred]:
         outcome = run(request(history, Api.MESSAGES, BOUND, tools=tools), Api.MESSAGES)
         assert outcome.report.arrival_tokens_est == 0
+
+
+def test_a_pointer_in_a_log_stands_for_its_lines_with_their_numbers():
+    log = f"The listing follows\n{FILE}"
+    texts = log, f"Again\n{log}"
+    shown = results(*(shell(f"make {number}", text) for number, text in enumerate(texts)))
+    assert "[ffec: next 60 lines" in shown[1]
+    assert expand(shown, numbered=False) == list(texts)
