@@ -13,7 +13,8 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _base_url(url: str) -> str:
+def base_url(url: str) -> str:
+    """Tidied, or a `ValueError` that does not quote it."""
     url = url.strip().rstrip("/")
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -24,7 +25,7 @@ def _base_url(url: str) -> str:
 
 
 AnyCase = BeforeValidator(_lower)
-BaseUrl = Annotated[str, AfterValidator(_base_url)]
+BaseUrl = Annotated[str, AfterValidator(base_url)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ScorerName = Literal["builtin", "llmlingua2", "uniform"]

@@ -136,13 +136,10 @@ def evaluate(
     raise typer.Exit(Job(intake, options).run())
 
 
-def _checked(base_url: str) -> str:
-    from pydantic import TypeAdapter, ValidationError
-
-    from app.config import BaseUrl
+def _checked(url: str) -> str:
+    from app.config import base_url
 
     try:
-        return TypeAdapter(BaseUrl).validate_python(base_url)
-    except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise typer.BadParameter(reason, param_hint="--base-url") from None
+        return base_url(url)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--base-url") from None

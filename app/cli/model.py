@@ -81,7 +81,7 @@ def _reporting_failure() -> Iterator[None]:
     try:
         yield
     except (ModelUnavailable, SettingsError) as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(f"ffec: {error}", err=True)
         raise typer.Exit(1) from error
 
 

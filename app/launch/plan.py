@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pydantic import TypeAdapter, ValidationError
-
-from app.config import BaseUrl
+from app.config import base_url
 from app.launch import LaunchError, codex
 from app.settings import PROVIDERS, Settings
 
@@ -64,10 +62,9 @@ def _already_set(environment: Mapping[str, str], names: Sequence[str]) -> str | 
 
 def _checked(url: str, origin: str) -> str:
     try:
-        return TypeAdapter[str](BaseUrl).validate_python(url)
-    except ValidationError as error:
-        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise LaunchError(f"{origin} cannot be the upstream: {problem}") from None
+        return base_url(url)
+    except ValueError as error:
+        raise LaunchError(f"{origin} cannot be the upstream: {error}") from None
 
 
 def _around_http_proxies(environment: Mapping[str, str]) -> dict[str, str]:
