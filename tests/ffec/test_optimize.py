@@ -57,11 +57,15 @@ def test_clients_share_nothing_through_the_memo():
             hits.append(found is not None)
             return found
 
+        def put(self, *entry):
+            stored.append(entry)
+            super().put(*entry)
+
     runtime = Runtime(UniformScorer(), Watched())
-    for scope, expected in (b"one", {False}), (b"two", {False}), (b"one", {True}):
-        hits = []
+    for scope, seen_before in (b"one", False), (b"two", False), (b"one", True):
+        hits, stored = [], []
         optimize(BODY, Api.CHAT, Policy(Mode.LIVE), runtime, scope)
-        assert set(hits) == expected
+        assert (any(hits), not stored) == (seen_before, seen_before)
 
 
 def test_a_memo_stays_in_budget_and_losing_it_changes_nothing():
