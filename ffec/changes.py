@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from ffec.conversation import Buffer
+from ffec.conversation import Buffer, Conversation
 from ffec.memo import digest
 from ffec.tokens import estimate_tokens
 
@@ -46,3 +46,12 @@ def rewrite(
         return None
     encoded = orjson.dumps(text)
     return Rewrite(encoded, tokens, rules, digest(encoded))
+
+
+def splices_of(conversation: Conversation, changes: list[Change]) -> list[tuple[int, int, bytes]]:
+    """Each change's span in the body, and the bytes that replace it."""
+    offsets = conversation.offsets
+    return [
+        (offsets[index] + buffer.start, offsets[index] + buffer.end, new.encoded)
+        for index, buffer, new in changes
+    ]

@@ -5,11 +5,11 @@ import struct
 from dataclasses import dataclass, field
 
 from ffec.arrival.stage import render_results
-from ffec.changes import Change
+from ffec.changes import Change, splices_of
 from ffec.conversation import Api, Conversation, Role
 from ffec.dialects import breakpoints
 from ffec.dialects.request import read
-from ffec.dialects.spans import Splice, TooDeep, Unreadable, splice
+from ffec.dialects.spans import TooDeep, Unreadable, splice
 from ffec.footprint import measure
 from ffec.frontier.batches import Batches
 from ffec.frontier.gate import Decision, Verdict
@@ -101,7 +101,7 @@ def _optimize(body: bytes, api: Api, policy: Policy, runtime: Runtime, scope: by
         marked = marked_before = []
 
     changes = [*arrivals.changes, *frozen.changes]
-    splices = [*_splices(conversation, changes), *breakpoints.splices(conversation, marked)]
+    splices = [*splices_of(conversation, changes), *breakpoints.splices(conversation, marked)]
     rendering = splice(body, splices)
 
     marks = marked_before, marked
@@ -158,14 +158,6 @@ def _frontier_off(
         "the scorer is not available": runtime.scorer is None,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
-
-
-def _splices(conversation: Conversation, changes: list[Change]) -> list[Splice]:
-    offsets = conversation.offsets
-    return [
-        (offsets[index] + buffer.start, offsets[index] + buffer.end, rewrite.encoded)
-        for index, buffer, rewrite in changes
-    ]
 
 
 def _conversation_key(conversation: Conversation, scope: bytes) -> bytes:

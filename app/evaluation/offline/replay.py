@@ -14,6 +14,7 @@ from app.evaluation.offline.cache import PromptCache
 from app.evaluation.offline.prompt import Prompt, Prompts
 from app.evaluation.recording import objects
 from ffec import Level, Outcome, optimize
+from ffec.changes import splices_of
 from ffec.dialects.spans import splice
 from ffec.optimize import Trace
 from ffec.tokens import estimate_tokens
@@ -91,11 +92,7 @@ def _steps(
     shortened = final.without_markers() if trace and trace.marked else final
     if not (trace and trace.frontier):
         return [shortened, shortened, final]
-    offsets = trace.conversation.offsets
-    splices = [
-        (offsets[index] + buffer.start, offsets[index] + buffer.end, rewrite.encoded)
-        for index, buffer, rewrite in trace.arrival
-    ]
+    splices = splices_of(trace.conversation, trace.arrival)
     return [prompt(splice(body, splices)), shortened, final]
 
 
