@@ -68,11 +68,14 @@ def documents(text: str) -> Iterator[Document]:
 
 
 def map_values(document: str, nested: Callable[[str], str]) -> str:
-    """Rewrites the long strings that `nested` shortens, and not a byte more."""
+    """Rewrites the long values that `nested` shortens, and not a byte more."""
     pieces = _STRING.split(document)
     for index in range(1, len(pieces), 2):
-        shortened = _string(pieces[index], nested)
-        if shortened != _string(pieces[index], None):
+        literal = pieces[index]
+        if len(literal) <= SHORTEST_NESTED or pieces[index + 1].lstrip().startswith(":"):
+            continue
+        shortened = _string(literal, nested)
+        if shortened != _string(literal, None):
             pieces[index] = shortened
     return "".join(pieces)
 

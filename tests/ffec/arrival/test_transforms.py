@@ -182,3 +182,11 @@ def test_a_records_string_keeps_its_line_endings_and_spaces():
 def test_a_literal_in_source_keeps_its_whitespace():
     text = f"export default {samples.pretty(RECORDS)};"
     assert query(text) == text
+
+
+def test_a_key_is_never_cut_in_a_document_that_keeps_its_whitespace():
+    log = samples.build_log()
+    text = query(f"<result>{json.dumps({log: log})}</result>")
+    ((key, value),) = json.loads(text.removeprefix("<result>").removesuffix("</result>")).items()
+    assert key == log
+    assert "lines cut" in value
