@@ -73,6 +73,7 @@ class Attempts:
         self.size = len(incoming.body)
         self._given = policy, runtime
         """For the forecast, since a retry may change `_policy` and `_runtime` meanwhile."""
+        self._parsed: ParsedRequest | None = None
         self._is_unreadable = False
         self._plan = CachePlan()
         self._sent: list[Attempt] = []
@@ -138,10 +139,13 @@ class Attempts:
         except Exception as error:  # noqa: BLE001
             return unchanged(b"", *self._given, without_frames(error))
 
-    @cached_property
+    @property
     def _request(self) -> ParsedRequest:
-        body, dialect, endpoint, scope = self._incoming
-        return parse_request(body, dialect, self._runtime, scope, endpoint.model)
+        """On Python 3.11, a `cached_property` would make all requests queue for one lock."""
+        if self._parsed is None:
+            body, dialect, endpoint, scope = self._incoming
+            self._parsed = parse_request(body, dialect, self._runtime, scope, endpoint.model)
+        return self._parsed
 
     @cached_property
     def _pins(self) -> RequestPins:

@@ -1,11 +1,14 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from app.server.admission import Overloaded
 from app.server.pool import LARGE_BYTES, Pool
-from tests.app.server import wire
+from ffec.pipeline import parse_request
+from tests.app.server import samples, wire
+from tests.support.proxy import eventually
 
 
 @pytest.fixture
@@ -91,3 +94,22 @@ async def test_a_job_that_fails_frees_its_thread():
     with pytest.raises(ZeroDivisionError):
         await pool.submit(9, lambda: 1 / 0)
     assert await pool.submit(9, list) == []
+
+
+def test_a_request_does_not_wait_while_another_is_parsed(start_proxy, monkeypatch, gate):
+    was_let_through = []
+
+    def parse_slowly(body, *rest):
+        if len(body) > 100_000:
+            was_let_through.append(gate("large")())
+        return parse_request(body, *rest)
+
+    monkeypatch.setattr("app.server.attempts.parse_request", parse_slowly)
+    proxy = start_proxy()
+    with ThreadPoolExecutor(1) as thread:
+        large = thread.submit(proxy.post, samples.CHAT, content=samples.padded(200_000))
+        eventually(lambda: gate.came)
+        assert proxy.post(samples.CHAT, content=samples.body()).status_code == 200
+        gate.open.set()
+        assert large.result().status_code == 200
+    assert was_let_through == [True]
