@@ -1,5 +1,10 @@
-"""Turns a finished request into metrics, its line in the log, its ledger row and its trace."""
+"""Turns a finished request into metrics, its line in the log, its ledger row and its trace.
 
+Requests are recorded in batches. The same code then runs several times in a row, from the
+processor's cache, and takes about half as long.
+"""
+
+import asyncio
 import time
 from dataclasses import fields
 from typing import Any
@@ -14,9 +19,12 @@ from ..stores.ledger import Arm, LedgerWriter, Row, open_ledger
 from ..stores.ledger.rows import DIGEST_DIGITS, billed_columns
 from .attribution import TeamLabels
 from .metrics import Metrics
-from .record import Record, RequestBill, bill_of
+from .record import Record, RequestBill, bill_of, learn_from
 from .traces import Traces, start_traces
 
+_BATCH_SECONDS = 0.1
+_LARGEST_BATCH = 16
+"""Every stream waits while a batch is recorded."""
 _INCIDENTS = (
     "failure",
     "retry",
@@ -29,11 +37,14 @@ _INCIDENTS = (
 
 
 class Accounts:
+    """Only the event loop may call `finish` and `flush`."""
+
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
         self._team_labels = TeamLabels(settings.max_teams)
         self._ledger: LedgerWriter | None = None
         self._traces: Traces | None = None
+        self._batch: list[Record] = []
 
     @property
     def ledger_problem(self) -> str | None:
@@ -58,26 +69,42 @@ class Accounts:
 
     def finish(self, record: Record) -> None:
         """Call it once for each request, when the reply has ended. It never waits."""
-        self._count_and_log(record)
+        record.seconds = time.monotonic() - record.started
+        if not self._batch:
+            asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
+        self._batch.append(record)
+        if record.outcome and record.cache and record.is_billed:
+            learn_from(record, record.outcome, record.cache)
+        if len(self._batch) >= _LARGEST_BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        """Records the requests that have finished since the last call."""
+        batch, self._batch = self._batch, []
+        for record in batch:
+            try:
+                self._count_and_log(record)
+                self._store(record)
+            except Exception as error:  # noqa: BLE001 - the rest of the batch must not be lost.
+                log("a request could not be recorded", {"error": describe(error)}, warning=True)
+
+    def _store(self, record: Record) -> None:
         endpoint = record.target.endpoint
         is_plain_pipe = record.mode is Mode.OFF and not record.attribution.wants_off
         if is_plain_pipe or not (endpoint and endpoint.purpose is EndpointUse.ANSWER):
             return
-        try:
-            self._count_for_team(record)
-            row = _row(record)
-            if self._ledger:
-                self._ledger.record(row)
-            if self._traces:
-                self._traces.emit(record, row)
-        except Exception as error:  # noqa: BLE001 - the reply has gone; keep its connection.
-            log("a request could not be recorded", {"error": describe(error)}, warning=True)
+        self._count_for_team(record)
+        row = _row(record)
+        if self._ledger:
+            self._ledger.record(row)
+        if self._traces:
+            self._traces.emit(record, row)
 
     def _count_and_log(self, record: Record) -> None:
         route, outcome = record.route.name, record.outcome
         api = "count_tokens" if record.target.counts_tokens else record.target.api or "other"
         line: dict[str, object] = {"route": route, "mode": record.mode, "api": api}
-        line |= {"status": record.status, "ms": round(1000 * (time.monotonic() - record.started))}
+        line |= {"status": record.status, "ms": round(1000 * record.seconds)}
         self._metrics.requests.labels(route, record.mode, api, f"{record.status // 100}xx").inc()
         if record.added_seconds is not None and record.target.api:
             self._metrics.added.labels(route).observe(record.added_seconds)
@@ -94,9 +121,9 @@ class Accounts:
                 line["error"] = describe(outcome.error)
             if not record.target.counts_tokens:
                 self._count_report(route, record.mode, outcome.report)
-                if record.cache and 200 <= record.status < 300:
-                    record.bill = bill_of(record, outcome, record.cache)
-                    line |= self._count_bill(route, record.bill, record.attribution.subscription)
+            if record.cache and record.is_billed:
+                record.bill = bill_of(record, outcome, record.cache)
+                line |= self._count_bill(route, record.bill, record.attribution.subscription)
         line |= _sender_fields(record) | self._count_incidents(record)
         log("request", line, warning=bool(record.failure))
 

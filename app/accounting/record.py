@@ -19,7 +19,6 @@ from .holdout import Enrolment
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RequestBill:
     mode: Mode
-    """`live` whenever our rendering went out, as it does for pinned text in `shadow`."""
     model: str
     """The model's label in the metrics."""
     usage: Usage
@@ -54,6 +53,8 @@ class Record:
     enrolment: Enrolment | None = None
     status: int = 499
     """As nginx has it: the client left before there was an answer."""
+    seconds: float = 0.0
+    """From the request's first byte to the end of its reply."""
     added_seconds: float | None = None
     outcome: Outcome | None = None
     cache: TrackedRequest | None = None
@@ -68,8 +69,11 @@ class Record:
     usage: Usage | None = None
     reply_model: str = ""
     estimated_output: int = 0
+    miss: Miss | None = None
+    limit_effect: LimitEffect = field(default_factory=LimitEffect)
+    """What the context limit did, or would have. `learn_from` sets it, and `miss`."""
     bill: RequestBill | None = None
-    """Set by `Accounts.finish`, if the provider answered."""
+    """Set by `Accounts`, if the provider answered."""
     reasoning_dropped: int = 0
     retry: tuple[str, str] | None = None
     """The reason for the retry, and its outcome."""
@@ -78,15 +82,32 @@ class Record:
     refusal: str | None = None
     shadow_dropped: bool = False
 
+    @property
+    def is_billed(self) -> bool:
+        return 200 <= self.status < 300 and not self.target.counts_tokens
+
+    @property
+    def billed_mode(self) -> Mode:
+        """`live` whenever our rendering went out, as it does for pinned text in `shadow`."""
+        return Mode.LIVE if self.rendered else self.mode
+
+
+def learn_from(record: Record, outcome: Outcome, cache: TrackedRequest) -> None:
+    """Shows the usage to the cache stage and the context limit. The next turn depends on it."""
+    reported = cache.with_ttls(record.usage) if record.usage else None
+    record.miss = cache.finish(outcome.sizes, reported, record.rendered)
+    if record.billed_mode is record.mode:
+        record.limit_effect = _limit_effect(record, outcome)
+
 
 def bill_of(record: Record, outcome: Outcome, cache: TrackedRequest) -> RequestBill:
-    """Call it once: the cache stage learns from the request here."""
+    """Call `learn_from` first."""
     sizes, terms, rendered = outcome.sizes, outcome.terms, record.rendered
     usage = _usage(record, outcome, cache)
     location = vertex_location(record.route.provider or record.target.provider, record.target.path)
     charge = record.route.prices.charge(outcome.model, usage, record.time, location)
     token_usd = charge.rates.plain
-    mode = Mode.LIVE if rendered else record.mode
+    mode, limit, miss = record.billed_mode, record.limit_effect, record.miss
 
     savings = Savings()
     if rendered or mode is Mode.SHADOW:
@@ -97,8 +118,6 @@ def bill_of(record: Record, outcome: Outcome, cache: TrackedRequest) -> RequestB
         asked = outcome.contents.asked_again
         lost_usd = input_lost(asked, usage, terms, savings.total) * token_usd
         lost_usd += asked.output * charge.rates.output
-    limit = _limit_effect(record, outcome) if mode is record.mode else LimitEffect()
-    miss = cache.finish(sizes, usage if record.usage else None, rendered)
     return RequestBill(
         mode=mode,
         model=record.route.prices.model(outcome.model).label,

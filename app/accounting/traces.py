@@ -61,7 +61,7 @@ class Traces:
         if row.status >= 400 or record.upstream_error:
             span.set_attribute("error.type", record.upstream_error or str(row.status))
             span.set_status(StatusCode.ERROR)
-        span.end()
+        span.end(round((began + record.seconds) * _NANOSECONDS))
 
     def close(self) -> None:
         """Sends what is still queued."""

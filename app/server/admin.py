@@ -57,8 +57,10 @@ def health_router(worker: Worker) -> APIRouter:
         return {"status": "degraded", "problems": problems} if problems else {"status": "ok"}
 
     @router.get("/metrics")
-    def metrics() -> Response:
-        return Response(worker.service.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics() -> Response:
+        worker.service.accounts.flush()
+        page = await asyncio.to_thread(worker.service.metrics.render)
+        return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router
 

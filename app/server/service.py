@@ -117,6 +117,7 @@ class Service:
             await self.upstream.aclose()
             self.cache.ttl_stats.save(self.pins.session())
             await asyncio.to_thread(self.pins.close)
+            self.accounts.flush()
             await asyncio.to_thread(self.accounts.close)
 
     async def _forget_resting_conversations(self) -> None:

@@ -3,6 +3,7 @@
 The model charges a dollar for an input token, 0.1 for a read, 1.25 for a write and 5 for output.
 """
 
+import asyncio
 import logging
 import time
 from dataclasses import replace
@@ -48,19 +49,14 @@ class Observed:
         outcome = Outcome(b"", b"", report, "house", terms, sizes, error=error, contents=contents)
         fields = {"status": 200, "rendered": mode is Mode.LIVE, "outcome": outcome} | fields
         unfollowed = CacheStage().track(Mock(), Sender("anthropic", 0))
-        self._accounts.finish(
-            Record(
-                read_path(ROUTER, "POST", path, ANTHROPIC),
-                ROUTE,
-                mode,
-                at,
-                0,
-                cache=unfollowed,
-                **fields,
-            )
-        )
+        target = read_path(ROUTER, "POST", path, ANTHROPIC)
+        asyncio.run(self._record(Record(target, ROUTE, mode, at, 0, cache=unfollowed, **fields)))
         self.logged = self._caplog.records[-1]
         return self.logged.fields
+
+    async def _record(self, record):
+        self._accounts.finish(record)
+        self._accounts.flush()
 
     def __getitem__(self, name):
         """The series above zero, by their labels' values in the order of the labels' names."""
@@ -206,3 +202,23 @@ def test_a_failure_of_ours_is_a_warning_that_names_the_error_but_not_its_words(a
     line = accounts.close(report={"failure": "internal"}, error=KeyError("a prompt"))
     assert (line["error"], accounts.logged.levelname) == ("KeyError", "WARNING")
     assert accounts["fail_opens"] == {"internal": 1}
+
+
+async def test_a_batch_is_recorded_when_it_is_full_or_its_time_is_up(caplog):
+    caplog.set_level(logging.INFO, "ffec")
+    accounts = Accounts(Settings.model_validate({}), Metrics())
+    target = read_path(ROUTER, "POST", "/v1/messages", ANTHROPIC)
+    for number in range(20):
+        accounts.finish(Record(target, ROUTE, Mode.LIVE, time.monotonic(), 0, f"r{number}"))
+    assert len(caplog.records) == 16
+    await asyncio.sleep(0.2)  # The loop runs the earlier timer first, however slow the machine.
+    assert [line.fields["request_id"] for line in caplog.records] == [f"r{n}" for n in range(20)]
+
+
+async def test_a_record_that_fails_does_not_cost_the_rest_of_its_batch(caplog):
+    caplog.set_level(logging.INFO, "ffec")
+    accounts = Accounts(Settings.model_validate({}), Metrics())
+    for target in None, read_path(ROUTER, "POST", "/v1/messages", ANTHROPIC):
+        accounts.finish(Record(target, ROUTE, Mode.LIVE, 0, 0))
+    accounts.flush()
+    assert caplog.messages == ["a request could not be recorded", "request"]

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from app.accounting.record import Record, bill_of
+from app.accounting.record import Record, bill_of, learn_from
 from app.server.attempts import Attempts, Incoming
 from app.server.pinning import Pinning
 from app.settings.load import Settings
@@ -91,6 +91,7 @@ class Replica:
             rendered=form.changed,
         )
         record.usage = usage if reports else None
+        learn_from(record, outcome, tracked)
         self.bills.append(bill_of(record, outcome, tracked))
         return set(lifetimes(self.sent))
 
