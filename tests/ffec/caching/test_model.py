@@ -1,8 +1,10 @@
 """Each rule of a provider's cache, on both sides of its edge."""
 
+from itertools import product
+
 import pytest
 
-from ffec.caching.model import CachePoint, PromptCache
+from ffec.caching.model import CachePoint, Coverage, Entry, PromptCache
 from ffec.terms import Cache, ModelTerms
 from ffec.usage import Usage
 
@@ -123,3 +125,15 @@ def test_a_prefix_cache_reads_whatever_is_shared_in_steps_and_writes_for_free(sh
     cache = cache_of(Cache.PREFIX)
     assert turn(cache, 2_000, 0) == Usage(plain=2_000)
     assert turn(cache, 9_000, shared, position=99) == Usage(9_000 - read, read)
+
+
+@pytest.mark.parametrize("hour", [False, True])
+def test_coverage_bills_a_request_as_the_cache_would(hour):
+    terms = ModelTerms(Cache.MARKERS, minimum=1_000)
+    entries = [Entry(*pair) for pair in product([999, 1_000, 4_000], [300, 301, 3_600, 3_601])]
+    for cached, own, shared in product([0, 999, 1_000, 3_000, 5_000], entries, entries):
+        cache = PromptCache(terms)
+        for entry in sorted([own, shared], key=lambda entry: entry.age):
+            cache.write([CachePoint(min(entry.tokens, cached), hour=hour)], now=-entry.age)
+        expected = cache.send(6_000, cached, [CachePoint(cached, hour=hour)])
+        assert Coverage(6_000, cached, own, shared).usage(terms, hour) == expected
