@@ -94,8 +94,14 @@ class PinSession:
             self._timed(lambda left: self._keeper.save(pins, True, left))
 
     def keep(self, pins: PinMap, overwrite: bool) -> None:
-        """Does not wait, so the event loop may call it."""
-        self._keeper.save(pins, overwrite)
+        """Does not wait, so the event loop may call it.
+
+        Other workers must soon see a pin that overwrites. Any other goes with the next write.
+        """
+        if overwrite:
+            self._keeper.save(pins, overwrite)
+        else:
+            self._keeper.save_later(pins)
 
     def _timed(self, call: Callable[[float], dict[bytes, bytes]]) -> dict[bytes, bytes]:
         started = time.monotonic()
@@ -118,6 +124,8 @@ class PinKeeper:
         self._readers = ThreadPoolExecutor(_READERS, "ffec-pins-read")
         self._writer = ThreadPoolExecutor(1, "ffec-pins-write")
         self._unsaved: dict[bytes, _Unsaved] = {}
+        self._used: dict[bytes, bytes] = {}
+        """Saving a pin again notes its use. `tend` does that, so that no claim waits behind it."""
         self._lock = threading.Lock()
         self._problems: dict[str, str] = {}
         """Why the store cannot `read`, `write` or `prune`."""
@@ -138,6 +146,7 @@ class PinKeeper:
 
     def close(self) -> None:
         self._closing.set()
+        self._queue_used()
         self._writer.submit(self._save_unsaved)
         with suppress(TimeoutError):
             self._writer.submit(self._attempt, "write", self._store.flush).result(_CLOSING_SECONDS)
@@ -152,7 +161,8 @@ class PinKeeper:
     def recall(self, keys: Collection[bytes]) -> dict[bytes, bytes]:
         """From memory alone."""
         found, revived = self._recent.get(keys)
-        self._queue(revived, overwrite=False)  # Saving a pin again notes its use.
+        with self._lock:
+            self._used |= revived
         return found
 
     def fetch(self, keys: Collection[bytes], seconds: float) -> dict[bytes, bytes]:
@@ -174,10 +184,15 @@ class PinKeeper:
                 self._wait(saving, seconds, "write")
         return earlier.copy()
 
+    def save_later(self, pins: PinMap) -> None:
+        """Within a second, and only where there is no pin."""
+        self._queue({**pins, **self._recent.add(pins)}, overwrite=False)
+
     def tend(self, prune: bool) -> None:
         """Writes what is waiting, and notices whether the store is there."""
         self._recent.age(self._clock())
         self._readers.submit(self._load, _PROBE).result()
+        self._queue_used()
         self._writer.submit(self._save_unsaved).result()
         if prune:
             self._attempt("prune", lambda: self._store.prune(self._clock()))
@@ -189,6 +204,11 @@ class PinKeeper:
             pruned = time.monotonic() if prune else pruned
             with suppress(RuntimeError, CancelledError):  # The keeper was closed meanwhile.
                 self.tend(prune)
+
+    def _queue_used(self) -> None:
+        with self._lock:
+            used, self._used = self._used, {}
+        self._queue(used, overwrite=False)
 
     def _queue(
         self, pins: PinMap, overwrite: bool, earlier: dict[bytes, bytes] | None = None
@@ -211,7 +231,7 @@ class PinKeeper:
             waiting = {key: self._unsaved[key] for key in keys if key in self._unsaved}
             stored |= {k: pin for k, (pin, wins, _) in waiting.items() if wins or k not in stored}
             self._recent.put(stored)
-        self._queue(stored, overwrite=False)
+            self._used |= stored
         return stored
 
     def _load(self, keys: Collection[bytes]) -> dict[bytes, bytes] | None:

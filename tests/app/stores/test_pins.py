@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from cryptography.exceptions import InvalidTag
@@ -292,3 +293,16 @@ def test_in_redis_a_format_1_pin_stands_against_a_claim(tmp_path):
         server.client.set(f"ffec:pins:v1:{A.hex()}", b"old")
         store = RedisPins(server.url, LIMITS)
         assert store.save({A: b"new"}, False, 0) == store.load([A]) == {A: b"old"}
+
+
+def test_a_claim_does_not_wait_for_the_use_of_other_pins_to_be_noted(tmp_path):
+    store = SqlitePins(tmp_path, LIMITS)
+    store.save({A: b"old"}, False, 0)
+    spy = Mock(wraps=store)
+    keeper = PinKeeper(spy, clock=lambda: 40 * DAY)
+    assert keeper.session(patient=True).read([A]) == {A: b"old"}
+    keeper.session(patient=True).claim({B: b"new"})
+    assert [call.args[0] for call in spy.save.call_args_list] == [{B: b"new"}]
+    keeper.close()
+    store.prune(41 * DAY)
+    assert store.load([A, B]).keys() == {A, B}
