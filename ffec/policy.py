@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from functools import lru_cache
-from operator import attrgetter
 
 from ffec.memo import Memo, canonical_json, digest
 from ffec.scoring.backlog import Backlog
@@ -100,26 +98,10 @@ class Policy:
 
     def version(self, scorer_digest: str, model: ModelTerms | None = None) -> str:
         """The policy's id: a digest of the rules, settings and weights that decide bytes."""
-        settings = _deciding(self)
+        names = (each.name for each in fields(self) if each.name not in _NOT_IN_THE_VERSION)
+        settings = {name: getattr(self, name) for name in names}
         terms = model and (model.cache, model.read, model.write, model.minimum, model.binds)
-        return _version(settings, tuple(self.excluded_tools), scorer_digest, terms)
-
-
-_DECIDING = [
-    field.name
-    for field in fields(Policy)
-    if field.name not in (*_NOT_IN_THE_VERSION, "excluded_tools")
-]
-_deciding = attrgetter(*_DECIDING)
-
-
-@lru_cache(maxsize=256)
-def _version(
-    values: tuple[object, ...], excluded_tools: tuple[str, ...], scorer_digest: str, terms: object
-) -> str:
-    """Every request asks, and there are few policies."""
-    settings = dict(zip(_DECIDING, values, strict=True), excluded_tools=excluded_tools)
-    return digest(canonical_json([settings, scorer_digest, terms])).hex()[:16]
+        return digest(canonical_json([settings, scorer_digest, terms])).hex()[:16]
 
 
 @dataclass(frozen=True, slots=True)

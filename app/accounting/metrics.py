@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -142,8 +141,6 @@ class Metrics:
     def _counter(self, name: str, about: str, labels: str = "", **values: Iterable[str]) -> Counter:
         names = ["route", *labels.split(), *values]
         counter = Counter(f"ffec_{name}", about, names, registry=self._registry)
-        # Each request looks up some thirty series, and none is ever removed.
-        counter.labels = cache(counter.labels)  # type: ignore[method-assign]
         if not labels:
             self._known_series += [(counter, series) for series in product(*values.values())]
         return counter

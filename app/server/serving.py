@@ -29,7 +29,7 @@ from .reloading import Coordinator, ReadAgain, SupervisorLink, Worker, serve_wor
 _OWN_PATHS = frozenset({"healthz", "readyz", "metrics", "admin"})
 _KEEP_ALIVE_SECONDS = 95
 """Longer than clients and load balancers keep theirs, so that they close first."""
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.001
 """How long an optimising thread may keep the event loop waiting for the interpreter."""
 IDLE_SECONDS = 30
 BUSY_SECONDS = 300

@@ -8,7 +8,7 @@ import base64
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
@@ -121,12 +121,8 @@ class Upstream:
 
 def full_url(url: str, query: bytes) -> str:
     """The URL exactly as it will be sent, which is what a signature must cover."""
-    return f"{_normalised(url)}?{quote(query, _AS_WRITTEN)}" if query else _normalised(url)
-
-
-@lru_cache(maxsize=64)
-def _normalised(url: str) -> str:
-    return str(httpx.URL(url))
+    normalised = str(httpx.URL(url))
+    return f"{normalised}?{quote(query, _AS_WRITTEN)}" if query else normalised
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
