@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple, Self
 
-import orjson
+import msgspec
 
 from ffec.conversation import Buffer, Conversation
 from ffec.memo import digest, json_to_keep
@@ -54,8 +54,7 @@ class Rewrite(NamedTuple):
 
     @property
     def text(self) -> str:
-        text: str = orjson.loads(self.encoded)
-        return text
+        return msgspec.json.decode(self.encoded, type=str)
 
 
 class Change(NamedTuple):

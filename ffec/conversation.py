@@ -5,6 +5,8 @@ have none: they are here as token counts alone, so nothing downstream can change
 
 Of earlier turns, a conversation may hold only counts and digests. Whoever needs a message's texts,
 calls or results asks `Conversation.with_text` for it.
+
+A request holds thousands of some values. Those are `Struct`s, which are quicker to make.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -14,6 +16,9 @@ from functools import cached_property
 from itertools import accumulate, compress
 from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Api(StrEnum):
@@ -32,7 +37,7 @@ class Role(StrEnum):
     OTHER = "other"
 
 
-class Buffer(NamedTuple):
+class Buffer(Struct, frozen=True):
     """One JSON string. `start` and `end` count bytes from the start of its message."""
 
     text: str
@@ -41,8 +46,7 @@ class Buffer(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     id: str
     name: str
     arguments: str
@@ -50,8 +54,7 @@ class Call:
     """A running program made it, and will parse the result."""
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     call_id: str
     buffers: tuple[Buffer, ...]
     digest: bytes
@@ -62,7 +65,7 @@ class Result:
     """The tool that it names, in an API whose calls need no ids."""
 
 
-class MarkerSite(NamedTuple):
+class MarkerSite(Struct, frozen=True):
     """Where a cache marker may go: in a block, or on a bare string that must become one."""
 
     start: int
@@ -109,7 +112,7 @@ class _Forgotten:
 FORGOTTEN: Any = _Forgotten()
 
 
-class Message(NamedTuple):
+class Message(Struct, frozen=True):
     role: Role
     digest: bytes
     """Of the message's bytes. It keys memos, and no rendering depends on it."""
@@ -155,7 +158,7 @@ class Message(NamedTuple):
         return arguments + sum(len(buffer.text) for buffer in self.buffers)
 
     def without_text(self) -> "Message":
-        return self._replace(digest=b"", texts=FORGOTTEN, calls=FORGOTTEN, results=FORGOTTEN)
+        return replace(self, digest=b"", texts=FORGOTTEN, calls=FORGOTTEN, results=FORGOTTEN)
 
 
 class Progress(Protocol):

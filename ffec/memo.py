@@ -6,6 +6,7 @@ from collections import OrderedDict, deque
 from collections.abc import Hashable
 from typing import Any
 
+import msgspec
 import orjson
 
 _ENTRY_BYTES = 600
@@ -27,8 +28,8 @@ def canonical_json(value: object) -> bytes:
 
 
 def json_to_keep(value: object) -> bytes:
-    """A copy, as orjson's own bytes hold on to its buffer: 4 kB, or up to 13 times their length."""
-    return bytes(memoryview(orjson.dumps(value, default=tuple)))
+    """A copy, since the encoder's own bytes hold on to its larger buffer."""
+    return bytes(memoryview(msgspec.json.encode(value)))
 
 
 class Memo:

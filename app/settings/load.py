@@ -61,7 +61,7 @@ class Settings(PolicyTable):
     upload_timeout_seconds: Annotated[float, Field(gt=0)] = 60
     threads: Positive = 4
     queue: Positive = 1_024
-    memo_mb: Positive = 64
+    memo_mb: Positive = 32
     conversations_mb: Positive = 192
     pins: bool = True
     only_replica: bool = False

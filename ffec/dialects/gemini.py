@@ -6,7 +6,8 @@ calls of one name by position.
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ffec.conversation import Api, Call, Message, Result, Role
 from ffec.dialects.builder import MessageBuilder, wrapped_texts
@@ -94,7 +95,8 @@ def _paired_turn(turn: list[Message]) -> list[Message]:
     start = digest(*answer)[:8].hex()
     call_ids, result_ids = (iter(f"{start}:{i}" for i in ids) for ids in _ids(calls, results))
     return [
-        content._replace(
+        replace(
+            content,
             calls=tuple(replace(call, id=next(call_ids)) for call in content.calls),
             results=tuple(replace(result, call_id=next(result_ids)) for result in content.results),
         )

@@ -16,6 +16,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from ffec.conversation import Message, NoProgress, Progress, Role, request_ends
 from ffec.dialects.builder import MarkerSyntax, MessageBuilder, Reader
 from ffec.dialects.dialect import Dialect
@@ -264,5 +266,5 @@ class History:
 
 def _to_remember(index: int, message: Message) -> Message:
     if index >= _OPENING_MESSAGES and message.early_sites:
-        message = message._replace(early_sites=())
+        message = replace(message, early_sites=())
     return message.without_text()

@@ -1,5 +1,7 @@
 """OpenAI's Responses. Each item is read as a message; `join_answers` makes turns of them."""
 
+from msgspec.structs import replace
+
 from ffec.conversation import Api, Call, Message, Role
 from ffec.dialects.builder import ROLES, MessageBuilder, fingerprint_of
 from ffec.dialects.dialect import OPENAI_OR_ANTHROPIC_USAGE, Dialect, EndpointUse, openai_error
@@ -51,7 +53,7 @@ def _join(items: list[Message], offsets: list[int]) -> Message:
     if len(items) == 1:
         return items[0]
     texts = (
-        text._replace(start=text.start + offset - offsets[0], end=text.end + offset - offsets[0])
+        replace(text, start=text.start + offset - offsets[0], end=text.end + offset - offsets[0])
         for item, offset in zip(items, offsets, strict=True)
         for text in item.texts
     )

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Container, Iterable
 
-import orjson
+import msgspec
 
 MAX_NESTING = 2_000
 
@@ -17,7 +17,9 @@ Splice = tuple[int, int, bytes]
 _SCAN = json.JSONDecoder(parse_int=len, parse_float=len).scan_once  # type: ignore[attr-defined]
 _SPACE = re.compile(r"[ \t\r\n]*+")
 _SEPARATOR = re.compile(r"[ \t\r\n]*+([,\]}])[ \t\r\n]*+")
-_KEY = re.compile(r'"((?:[^"\\\x00-\x1f]++|\\.)*+)"[ \t\r\n]*+:[ \t\r\n]*+')
+_KEY = r'[ \t\r\n]*+ (" ((?: [^"\\\x00-\x1f]++ | \\. )*+) ") [ \t\r\n]*+ : [ \t\r\n]*+'
+_FIRST_KEY = re.compile(rf"\{{ {_KEY}", re.VERBOSE)
+_NEXT_KEY = re.compile(rf"[ \t\r\n]*+ , {_KEY}", re.VERBOSE)
 _EMPTY = frozenset({"", "null", "false", "[]", "{}", '""'})
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 
@@ -63,8 +65,8 @@ class Node:
         if self._ascii is not None:
             return self._ascii
         try:
-            return orjson.loads(self.raw) if self.is_string else None
-        except orjson.JSONDecodeError:
+            return msgspec.json.decode(self.raw, type=str) if self.is_string else None
+        except (msgspec.DecodeError, UnicodeDecodeError):
             return None
 
     def items(self) -> "list[Node]":
@@ -161,26 +163,21 @@ def _object(
     until: str | None = None,
     take: Callable[[Items], None] | None = None,
 ) -> tuple[Members, int]:
-    members = Members()
-    position = _skip(view, start + 1)
-    if view.startswith("}", position):
-        return members, position + 1
-    while True:
-        member = _KEY.match(view, position)
-        if not member:
-            raise Unreadable(f"the body is not valid JSON at byte {position}")
-        key, position = member[1], member.end()
+    members, end = Members(), start + 1
+    member = _FIRST_KEY.match(view, start)
+    while member:
+        key, position = member[2], member.end()
         if "\\" in key:
-            key = _SCAN(view, member.start())[0]
+            key = _SCAN(view, member.start(1))[0]
         if key in arrays and view.startswith("[", position):
             value = _array(view, position, take)
         else:
             value = _value(view, position)
-        members[key] = value
-        separator = _separator(view, value.end, ",}")
-        if separator[1] == "}" or key == until:
-            return members, separator.end(1)
-        position = separator.end()
+        members[key], end = value, value.end
+        if key == until:
+            return members, _separator(view, end, ",}").end(1)
+        member = _NEXT_KEY.match(view, end)
+    return members, _separator(view, end, "}").end(1)
 
 
 def _array(view: str, start: int, take: Callable[[Items], None] | None = None) -> Node:

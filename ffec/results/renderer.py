@@ -9,7 +9,7 @@ from ffec.changes import Omission, Rewrite
 from ffec.conversation import Buffer, Call, Result
 from ffec.policy import Level
 from ffec.results.calls import Purpose, ToolUse, purpose_of
-from ffec.results.classify import TextKind, is_odd
+from ffec.results.classify import Classified, TextKind, is_odd
 from ffec.results.json_text import DocumentTooDeep
 from ffec.results.limits import MOST_BYTES, has_too_many_lines
 from ffec.results.transforms import LEAVE_GAPS, Steps, Transforms
@@ -61,21 +61,27 @@ def _guarded(buffer: Buffer, purpose: Purpose, level: Level, cap: int, whole: bo
 
 
 def _render(buffer: Buffer, purpose: Purpose, level: Level, cap: int, whole: bool) -> RenderedText:
-    level = Level.LOSSLESS if whole else level
     transforms = Transforms(buffer)
-    original = envelope_of(buffer.text)
-    envelope = without_echo(original, purpose.command)
-    if envelope != original:
-        transforms.applied.append("echo")
-    opened = Opened(envelope.body, purpose, transforms, tables=level is not Level.LOSSLESS)
-    steps = Steps(level, cap, purpose, transforms)
-    body = opened.wrap([steps.shorten(part) for part in opened.parts])
-    rewrite = transforms.finish(envelope.header + body + envelope.reminder)
+    steps = Steps(Level.LOSSLESS if whole else level, cap, purpose, transforms)
+    text, classified = _shortened(buffer.text, steps)
+    rewrite = transforms.finish(text)
     return RenderedText(
         rewrite._replace(omits=_omission(rewrite.rules)) if rewrite else None,
-        _why_left_alone(opened.classified.kind, whole),
-        str(opened.classified),
+        _why_left_alone(classified.kind, whole),
+        str(classified),
     )
+
+
+def _shortened(text: str, steps: Steps) -> tuple[str, Classified]:
+    """The parts of a text take several times its memory, which is free again on return."""
+    original = envelope_of(text)
+    envelope = without_echo(original, steps.purpose.command)
+    if envelope != original:
+        steps.transforms.applied.append("echo")
+    tables = steps.level is not Level.LOSSLESS
+    opened = Opened(envelope.body, steps.purpose, steps.transforms, tables)
+    body = opened.wrap([steps.shorten(part) for part in opened.parts])
+    return envelope.header + body + envelope.reminder, opened.classified
 
 
 def _omission(rules: tuple[str, ...]) -> Omission:

@@ -222,8 +222,13 @@ def may_compare(text: str) -> bool:
 
 def equal_sides(text: str) -> int:
     """How many comparisons in the text seem to have the same value on both sides."""
-    equal = (one and _starts_with_value(other, one) for one, other in pairwise(_sides(text)))
-    return sum(map(bool, equal)) + len(_SAME_LINE_REPLACED.findall(text))
+    # Nothing says where the second value ends, so more may follow it after a space.
+    equal = sum(
+        not other[len(one) : len(one) + 1].strip()
+        for one, other in pairwise(_sides(text))
+        if one and other.startswith(one)
+    )
+    return equal + len(_SAME_LINE_REPLACED.findall(text))
 
 
 def _sides(text: str) -> Iterator[str]:
@@ -232,11 +237,6 @@ def _sides(text: str) -> Iterator[str]:
         yield text[start : label.start()].strip()
         start = label.end()
     yield text[start:].strip()
-
-
-def _starts_with_value(text: str, value: str) -> bool:
-    """Nothing says where the second value ends, so more may follow it."""
-    return text.startswith(value) and not text[len(value) : len(value) + 1].strip()
 
 
 # A rule after indentation or other text may be a line of source quoted in a traceback.
