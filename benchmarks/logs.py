@@ -29,6 +29,7 @@ COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 CLOSINGS = {"[\n": "\n]", '{"exit_code"': '"}'}
 MOST_GROWTH = 2.0
 MOST_MEMORY_PER_BYTE = 10
+MOST_SECONDS_PER_BYTE = 0.3e-6
 
 
 def request(command: str, output: str) -> bytes:
@@ -192,10 +193,11 @@ def report_cost(megabytes: float, level: Level) -> None:
             memory = process.submit(peak_bytes_for, large, level).result() / charged
         figures = f"{size / 1e6:.2f} | {seconds / charged * 1e6:.2f} | {memory:.1f} | {growth:.2f}"
         print(f"| {name} | {figures} |", flush=True)
-        if growth > MOST_GROWTH or (level is Level.STANDARD and memory > MOST_MEMORY_PER_BYTE):
+        is_costly = memory > MOST_MEMORY_PER_BYTE or seconds / charged > MOST_SECONDS_PER_BYTE
+        if growth > MOST_GROWTH or (level is Level.STANDARD and is_costly):
             missed.append(name)
     if missed:
-        raise SystemExit(f"Too much memory, or time that outgrows size: {', '.join(missed)}")
+        raise SystemExit(f"Too costly, or time outgrows size: {', '.join(missed)}")
 
 
 def main() -> None:

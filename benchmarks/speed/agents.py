@@ -105,8 +105,8 @@ def crowd(bench: Bench) -> Iterator[Row]:
         f"{_CROWD:,} interleaved conversations of {_CROWD_BYTES // 1000} kB",
         f"CPU a turn {cold:.1f} ms cold, then {', '.join(f'{ms:.1f}' for ms in warm)} ms; "
         f"{memory:.0f} MB",
-        "warm, in 400 MB",
-        max(warm) < cold / 3 and memory < 400,
+        "warm, in 330 MB",
+        max(warm) < cold / 3 and memory <= 330,
     )
 
 

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from benchmarks.speed import samples
-from benchmarks.speed.client import Caller, replay
+from benchmarks.speed.client import replay
 from benchmarks.speed.servers import Server, start_proxy
 from benchmarks.speed.shapes import SHAPES, Request, chat
 from benchmarks.speed.table import Bench, Row, against_relay
@@ -32,30 +32,30 @@ def turns(bench: Bench) -> Iterator[Row]:
                 f"median turn of {len(requests)}, up to {largest} kB, {name}",
                 median(times[proxy]),
                 median(times[bench.relay]),
-                most=4,
+                most=2.2,
                 note=f"; mean CPU {ours:.2f} against {bare:.2f}",
             )
 
 
 def megabyte(bench: Bench) -> Iterator[Row]:
-    pair = samples.of_size(bench.conversations, _MEGABYTE)
-    with start_proxy(bench.provider) as proxy:
+    """A second proxy on the same pin store stands for a restarted worker."""
+    turns = samples.of_size(bench.conversations, _MEGABYTE)
+    with (
+        TemporaryDirectory() as folder,
+        start_proxy(bench.provider, OPTIMIZER_STATE_DIR=folder) as proxy,
+        start_proxy(bench.provider, OPTIMIZER_STATE_DIR=folder) as restarted,
+    ):
         for name, shape in SHAPES.items():
-            requests = [*map(shape, pair)]
-            times: list[list[float]] = [[], []]
-            cpu = [0.0, 0.0]
-            for _ in range(_REPLAYS):
-                with closing(Caller(proxy)) as caller:
-                    for index, request in enumerate(requests):
-                        cpu[index] -= proxy.cpu_seconds()
-                        times[index].append(caller.seconds(request))
-                        proxy.await_rest()
-                        cpu[index] += proxy.cpu_seconds()
-            rows = (f"{_size(requests[0])} agent request, cold", 150), ("one turn more", 15)
-            for (measure, most), seconds, spent in zip(rows, times, cpu, strict=True):
-                ms = 1000 * median(seconds)
-                result = f"{ms:.1f} ms (mean CPU {1000 * spent / _REPLAYS:.0f})"
-                yield Row(f"{measure}, {name}", result, f"{most} ms", ms <= most)
+            times = []
+            for number in range(_REPLAYS):  # With its own call ids, a conversation has no pins.
+                first, *later = (shape(samples.with_call_ids(t, f"{name}{number}")) for t in turns)
+                times.append(replay(proxy, [first]))
+                proxy.await_rest()
+                times[-1] += replay(restarted, later)
+            unpinned, pinned, warm = map(median, zip(*times, strict=True))
+            yield Row(f"{_size(first)} agent request, cold, {name}", f"{1000 * unpinned:.0f} ms")
+            yield against_relay(f"cold with its pins stored, {name}", pinned, unpinned, most=0.33)
+            yield Row(f"one turn more, {name}", f"{1000 * warm:.1f} ms", "15 ms", warm <= 0.015)
 
 
 def scaling(bench: Bench) -> Iterator[Row]:

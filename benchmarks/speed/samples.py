@@ -63,13 +63,13 @@ def with_a_log(conversation: Conversation, size: int) -> Conversation:
 
 
 def of_size(conversations: list[Conversation], size: int) -> list[Conversation]:
-    """The first request of at least `size` bytes in an endless conversation, and the next."""
+    """The first request of at least `size` bytes in an endless conversation, and two more."""
     messages: Conversation = []
     requests = []
     for message in endless(conversations):
         if size <= 0 and message["role"] == "assistant":
             requests.append(messages.copy())
-            if len(requests) == 2:
+            if len(requests) == 3:
                 break
         messages.append(message)
         size -= len(json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode())

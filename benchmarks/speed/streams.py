@@ -37,7 +37,7 @@ def concurrent(bench: Bench) -> Iterator[Row]:
             cpu[server].append((server.cpu_seconds() - before) / _STREAMS)
             p99[server].append(quantiles(durations, n=100)[-1])
     measure = f"CPU a stream, {_STREAMS} at once, {_CHUNKS} chunks in 2 s"
-    yield against_relay(measure, median(cpu[proxy]), median(cpu[bench.relay]), most=1.3)
+    yield against_relay(measure, median(cpu[proxy]), median(cpu[bench.relay]), most=1.25)
     measure = "p99 duration of those streams"
     yield against_relay(measure, median(p99[proxy]), median(p99[bench.relay]), most=1.3)
 
