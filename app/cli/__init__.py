@@ -13,7 +13,7 @@ from .run import OPTIONS_END_AT_COMMAND, run
 from .serve import check, key_digest, serve
 
 cli = typer.Typer(
-    help="A reverse proxy that lowers LLM bills without fighting the provider's prompt cache.",
+    help="A reverse proxy that lowers LLM bills without breaking the provider's prompt cache.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -26,7 +26,7 @@ def evaluate(
         ),
     ],
     model: Annotated[
-        str | None, typer.Option(help="The model: the one that each record names, unless set.")
+        str | None, typer.Option(help="The model. Default: the one that each record names.")
     ] = None,
     offline: Annotated[
         bool,
@@ -39,15 +39,15 @@ def evaluate(
         Literal["chat", "messages", "responses", "openai", "anthropic"] | None,
         typer.Option(
             metavar="API",
-            help="chat (or openai), messages (or anthropic) or responses: detected unless set.",
+            help="chat (or openai), messages (or anthropic) or responses. Default: detected.",
         ),
     ] = None,
     level: Annotated[
         Literal["classic", "lossless", "standard", "max"] | None,
         typer.Option(
             metavar="NAME",
-            help="classic, lossless, standard or max: the level that --html shows in place and "
-            "--base-url sends. The configured one, unless set.",
+            help="The level whose edits --html shows and --base-url tests: classic, lossless, "
+            "standard or max. Default: the configured level.",
         ),
     ] = None,
     client_cache: Annotated[
@@ -59,11 +59,11 @@ def evaluate(
     ] = "auto",
     pause: Annotated[
         float | None,
-        typer.Option(min=0, help="Seconds between turns: as recorded, or 0, unless set."),
+        typer.Option(min=0, help="Seconds between turns. Default: as recorded, or else 0."),
     ] = None,
     limit: Annotated[
         int | None,
-        typer.Option(min=1, help="Stop after this many conversations: 20 with --base-url."),
+        typer.Option(min=1, help="The most conversations. Default: all, or 20 with --base-url."),
     ] = None,
     html: Annotated[
         Path | None,
@@ -75,22 +75,26 @@ def evaluate(
     as_json: AsJson = False,
     config: Config = None,
     stream: Annotated[
-        bool, typer.Option("--stream", help="Ask for streams.", rich_help_panel=_ONLINE)
+        bool, typer.Option("--stream", help="Request streamed replies.", rich_help_panel=_ONLINE)
     ] = False,
     show_responses: Annotated[
         bool, typer.Option("--show-responses", help="Print the answers.", rich_help_panel=_ONLINE)
     ] = False,
     judge_model: Annotated[
         str | None,
-        typer.Option(help="A model there that scores answers, 1 to 5.", rich_help_panel=_ONLINE),
+        typer.Option(
+            help="A model at --base-url that scores the answers from 1 to 5.",
+            rich_help_panel=_ONLINE,
+        ),
     ] = None,
     max_tokens: Annotated[
-        int, typer.Option(min=1, help="The longest answer.", rich_help_panel=_ONLINE)
+        int, typer.Option(min=1, help="The most tokens in an answer.", rich_help_panel=_ONLINE)
     ] = 512,
     key_env: Annotated[
         str | None,
         typer.Option(
-            help="The variable that holds the key: OPENAI_API_KEY or ANTHROPIC_API_KEY unless set.",
+            help="The variable that holds the API key. Default: OPENAI_API_KEY, ANTHROPIC_API_KEY "
+            "or OPENROUTER_API_KEY, to match the endpoint.",
             rich_help_panel=_ONLINE,
         ),
     ] = None,
@@ -153,20 +157,20 @@ def _checked(url: str) -> str:
 def explain(
     file: Annotated[
         typer.FileBinaryRead | None,
-        typer.Argument(help="One request body as JSON. Without it, or with -, standard input."),
+        typer.Argument(help="A JSON file with one request body. Default, or -: standard input."),
     ] = None,
     api: Annotated[
         Literal["chat", "messages", "responses", "gemini", "converse"] | None,
-        typer.Option(help="The request's API: detected unless set."),
+        typer.Option(help="The request's API. Default: detected."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(help="The model: the request's own unless set.")
+        str | None, typer.Option(help="The model. Default: the one that the request names.")
     ] = None,
     level: Annotated[
         str | None, typer.Option(help="classic, lossless, standard (the default) or max.")
     ] = None,
     route: Annotated[
-        str | None, typer.Option(help="The route whose policy applies: by model unless set.")
+        str | None, typer.Option(help="Use this route's settings. Default: the model's route.")
     ] = None,
     config: Config = None,
     full: Annotated[bool, typer.Option("--full", help="Show every line of every diff.")] = False,

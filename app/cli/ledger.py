@@ -12,7 +12,7 @@ from .shared import Config, reporting_errors, say
 _ROWS_AT_ONCE = 5_000
 
 ledger = typer.Typer(
-    help="Look after the ledger that ffec report reads.",
+    help="Manage the ledger that ffec report reads.",
     epilog="Example: ffec ledger import ~/.local/state/ffec/ledger.sqlite3",
     no_args_is_help=True,
 )
@@ -26,7 +26,7 @@ def import_files(
     ],
     config: Config = None,
 ) -> None:
-    """Copy SQLite ledgers into the PostgreSQL of LEDGER_URL. Running it again doubles no row.
+    """Copy SQLite ledgers into the PostgreSQL database at LEDGER_URL. It is safe to repeat.
 
     Example: ffec ledger import pod-1.sqlite3 pod-2.sqlite3
     """

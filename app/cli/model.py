@@ -17,7 +17,7 @@ model = typer.Typer(
 )
 
 CacheDir = Annotated[
-    Path | None, typer.Option(help="Where models are installed (default: MODEL_CACHE_DIR).")
+    Path | None, typer.Option(help="Where models are installed. Default: MODEL_CACHE_DIR.")
 ]
 
 
@@ -43,10 +43,10 @@ def export(
 def fetch(
     url: Annotated[
         str | None,
-        typer.Option(help="The folder with model.onnx and tokenizer.json (default: MODEL_URL)."),
+        typer.Option(help="The URL that holds model.onnx and tokenizer.json. Default: MODEL_URL."),
     ] = None,
     sha256: Annotated[
-        str | None, typer.Option(help="The digest of model.onnx (default: MODEL_SHA256).")
+        str | None, typer.Option(help="The digest of model.onnx. Default: MODEL_SHA256.")
     ] = None,
     cache_dir: CacheDir = None,
     config: Config = None,

@@ -55,11 +55,11 @@ def report(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[TRANSCRIPTS]...",
+            metavar="[PATH]...",
             exists=True,
             show_default=False,
-            help="Files or folders of Claude Code, Codex, opencode or Gemini CLI; or ledgers. "
-            "Without any: the proxy's ledger, or if there is none, those clients' own folders.",
+            help="Ledgers, or transcripts of Claude Code, Codex, opencode or Gemini CLI, as files "
+            "or folders. Default: the proxy's ledger, or else those agents' own folders.",
         ),
     ] = None,
     since: Annotated[
@@ -87,7 +87,7 @@ def report(
         ),
     ] = None,
     transcripts: Annotated[
-        bool, typer.Option("--transcripts", help="Read the clients' folders, and not the ledger.")
+        bool, typer.Option("--transcripts", help="Read the agents' transcripts, not the ledger.")
     ] = False,
     html: Annotated[
         Path | None,
@@ -95,16 +95,16 @@ def report(
             metavar="[FILE]",
             dir_okay=False,
             callback=writable,
-            help=f"Also write a page: {DEFAULT_PAGE} unless named.",
+            help=f"Also write an HTML page. Default name: {DEFAULT_PAGE}.",
         ),
     ] = None,
-    csv: Annotated[bool, typer.Option("--csv", help="Print the split as CSV.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print the --by groups as CSV.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     config: Annotated[
         Path | None, typer.Option(help="A TOML settings file, for its prices and state folder.")
     ] = None,
 ) -> None:
-    """Show what you paid for LLM calls, for what, and what to do about it.
+    """Show what your LLM calls cost, why, and how to pay less.
 
     Example: ffec report --since 7d --html
     """

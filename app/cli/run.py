@@ -27,14 +27,14 @@ def run(
         typer.Option(
             metavar="N",
             min=10_000,
-            help="Have Claude Code or Codex compact its context by this many tokens.",
+            help="Make Claude Code or Codex compact when its context reaches N tokens.",
         ),
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Give the savings as a line of JSON, on standard error.")
     ] = False,
 ) -> None:
-    """Run a command behind a live proxy of its own, and print what it cost and saved.
+    """Run a command through a private proxy in live mode, then print its cost and saving.
 
     Example: ffec run -- claude
     """

@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 @reporting_errors()
 def serve(
     host: Annotated[
-        str | None, typer.Option(help="Address to listen on: 127.0.0.1 unless set.")
+        str | None, typer.Option(help="Address to listen on. Default: 127.0.0.1.")
     ] = None,
-    port: Annotated[int | None, typer.Option(help="Port to listen on: 8787 unless set.")] = None,
+    port: Annotated[int | None, typer.Option(help="Port to listen on. Default: 8787.")] = None,
     mode: Annotated[str | None, typer.Option(help="off, shadow (the default) or live.")] = None,
     config: Config = None,
-    workers: Annotated[int | None, typer.Option(help="Processes: 1 unless set.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Worker processes. Default: 1.")] = None,
     tethered: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the proxy. SIGHUP reloads its TOML file.
@@ -108,11 +108,9 @@ def _banner(settings: "Settings") -> str:
 def check(
     file: Annotated[
         Path | None,
-        typer.Argument(help="TOML file: the one that ffec serve would read, unless set."),
+        typer.Argument(help="Settings file. Default: the one that ffec serve would read."),
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(help="The TOML file, as ffec serve takes it.")
-    ] = None,
+    config: Annotated[Path | None, typer.Option(help="Settings file, as for ffec serve.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the settings, and print the policy of each route. Nothing is started or sent.
@@ -183,7 +181,8 @@ def _plain(value: object, nested: bool = False) -> str:
 def key_digest() -> None:
     """Print the digest of an API key, for the teams or users table of the TOML file.
 
-    It asks for the key, or reads one a line from a pipe, so that no key is in the shell's history.
+    It prompts for the key, or reads one key per line from a pipe.
+    That keeps keys out of the shell's history.
 
     Example: printenv ANTHROPIC_API_KEY | ffec key-digest
     """

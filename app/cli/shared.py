@@ -11,7 +11,7 @@ import typer
 from .. import UserError
 
 Config = Annotated[
-    Path | None, typer.Option(help="TOML file: config/ffec.toml, if there is one, unless set.")
+    Path | None, typer.Option(help="Settings file. Default: config/ffec.toml, if it exists.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
