@@ -24,7 +24,7 @@ from benchmarks.speed.client import new_headers, new_session
 from benchmarks.speed.runs import AgentRun
 from benchmarks.speed.servers import Server, start_provider, start_proxy, start_relay
 from benchmarks.speed.shapes import Request
-from benchmarks.speed.table import HEADING, Row, against_relay
+from benchmarks.speed.table import HEADING, Row, ratio_row
 
 _AGENTS = 40
 _TURNS = 10
@@ -124,7 +124,7 @@ def _rows(ours: Tally, bare: Tally) -> list[Row]:
         for tally in (ours, bare)
     ]
     listed = [", ".join(f"{reading:.0f}" for reading in readings) for readings in tenths]
-    turn = against_relay("median turn", median(ours.seconds), median(bare.seconds), 1.5)
+    turn = ratio_row("median turn", median(ours.seconds), median(bare.seconds), 1.5)
     return [
         Row(
             f"requests lost, of {ours.sent.total():,} with {faults:,} faults and 10 reloads",

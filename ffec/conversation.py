@@ -6,7 +6,8 @@ have none: they are here as token counts alone, so nothing downstream can change
 Of earlier turns, a conversation may hold only counts and digests. Whoever needs a message's texts,
 calls or results asks `Conversation.with_text` for it.
 
-A request holds thousands of some values. Those are `Struct`s, which are quicker to make.
+A long request has thousands of messages, buffers, calls, results and marker sites. Those five are
+`Struct`s, which are quicker to make than dataclasses.
 """
 
 from collections.abc import Callable, Hashable, Iterable

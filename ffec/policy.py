@@ -100,6 +100,7 @@ class Policy:
         """The policy's id: a digest of the rules, settings and weights that decide bytes."""
         names = (each.name for each in fields(self) if each.name not in _NOT_IN_THE_VERSION)
         settings = {name: getattr(self, name) for name in names}
+        settings["excluded_tools"] = tuple(self.excluded_tools)  # A caller may give a set.
         terms = model and (model.cache, model.read, model.write, model.minimum, model.binds)
         return digest(canonical_json([settings, scorer_digest, terms])).hex()[:16]
 

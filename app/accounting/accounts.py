@@ -62,7 +62,7 @@ class Accounts:
         self._traces = start_traces()
 
     def close(self) -> None:
-        """Waits until the queued rows and traces are written."""
+        """Waits until the queued rows and traces are written. Call `flush` first."""
         for output in self._ledger, self._traces:
             if output:
                 output.close()

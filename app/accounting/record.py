@@ -54,7 +54,7 @@ class Record:
     status: int = 499
     """As nginx has it: the client left before there was an answer."""
     seconds: float = 0.0
-    """From the request's first byte to the end of its reply."""
+    """How long the request took, its forecast included."""
     added_seconds: float | None = None
     outcome: Outcome | None = None
     cache: TrackedRequest | None = None
@@ -70,8 +70,8 @@ class Record:
     reply_model: str = ""
     estimated_output: int = 0
     miss: Miss | None = None
+    """Set by `learn_from`, as is `limit_effect`."""
     limit_effect: LimitEffect = field(default_factory=LimitEffect)
-    """What the context limit did, or would have. `learn_from` sets it, and `miss`."""
     bill: RequestBill | None = None
     """Set by `Accounts`, if the provider answered."""
     reasoning_dropped: int = 0

@@ -5,6 +5,7 @@ import secrets
 import time
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import ValidationError
 
@@ -59,7 +60,7 @@ def health_router(worker: Worker) -> APIRouter:
     @router.get("/metrics")
     async def metrics() -> Response:
         worker.service.accounts.flush()
-        page = await asyncio.to_thread(worker.service.metrics.render)
+        page = await run_in_threadpool(worker.service.metrics.render)
         return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

@@ -7,7 +7,6 @@ Every method but `accepted` may wait for the pin store, and runs on the pool's t
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from ffec import Breakpoints, Mode, Outcome, Policy, Runtime
@@ -73,7 +72,9 @@ class Attempts:
         self.size = len(incoming.body)
         self._given = policy, runtime
         """For the forecast, since a retry may change `_policy` and `_runtime` meanwhile."""
+        # Not `cached_property`s: on Python 3.11, all requests would queue for their one lock.
         self._parsed: ParsedRequest | None = None
+        self._request_pins: RequestPins | None = None
         self._is_unreadable = False
         self._plan = CachePlan()
         self._sent: list[Attempt] = []
@@ -141,20 +142,23 @@ class Attempts:
 
     @property
     def _request(self) -> ParsedRequest:
-        """On Python 3.11, a `cached_property` would make all requests queue for one lock."""
         if self._parsed is None:
             body, dialect, endpoint, scope = self._incoming
             self._parsed = parse_request(body, dialect, self._runtime, scope, endpoint.model)
         return self._parsed
 
-    @cached_property
+    @property
     def _pins(self) -> RequestPins:
-        conversation = self._request.conversation
-        terms = self._runtime.terms(conversation.model)
-        # Reasoning fits one form of a result only, so the header gets no pins of its own there.
-        is_apart = self._is_held_out or (self._wants_off and not conversation.has_reasoning)
-        read_only = not self._is_seen_by_model
-        return RequestPins(self._pinning, conversation, terms, is_apart, read_only)
+        if self._request_pins is None:
+            conversation = self._request.conversation
+            terms = self._runtime.terms(conversation.model)
+            # Reasoning fits one form of a result only, so there the header gets no pins of its own.
+            is_apart = self._is_held_out or (self._wants_off and not conversation.has_reasoning)
+            read_only = not self._is_seen_by_model
+            self._request_pins = RequestPins(
+                self._pinning, conversation, terms, is_apart, read_only
+            )
+        return self._request_pins
 
     @property
     def _is_held_out(self) -> bool:

@@ -99,7 +99,7 @@ class PinSession:
         Other workers must soon see a pin that overwrites. Any other goes with the next write.
         """
         if overwrite:
-            self._keeper.save(pins, overwrite)
+            self._keeper.save(pins, overwrite=True)
         else:
             self._keeper.save_later(pins)
 
@@ -125,7 +125,7 @@ class PinKeeper:
         self._writer = ThreadPoolExecutor(1, "ffec-pins-write")
         self._unsaved: dict[bytes, _Unsaved] = {}
         self._used: dict[bytes, bytes] = {}
-        """Saving a pin again notes its use. `tend` does that, so that no claim waits behind it."""
+        """Pins whose use the store has yet to note. `tend` saves them, so no request has to."""
         self._lock = threading.Lock()
         self._problems: dict[str, str] = {}
         """Why the store cannot `read`, `write` or `prune`."""
@@ -185,7 +185,7 @@ class PinKeeper:
         return earlier.copy()
 
     def save_later(self, pins: PinMap) -> None:
-        """Within a second, and only where there is no pin."""
+        """Queues pins for the next write, usually within a second. A stored pin stands."""
         self._queue({**pins, **self._recent.add(pins)}, overwrite=False)
 
     def tend(self, prune: bool) -> None:

@@ -14,7 +14,7 @@ from benchmarks.speed.client import Caller, new_headers, new_session, post, repl
 from benchmarks.speed.runs import AgentRun
 from benchmarks.speed.servers import Server, start_proxy
 from benchmarks.speed.shapes import SHAPES, chat
-from benchmarks.speed.table import Bench, Row, against_relay
+from benchmarks.speed.table import Bench, Row, ratio_row
 
 _CROWD = 1_000
 _CROWD_BYTES = 400_000
@@ -30,7 +30,7 @@ def interleaved(bench: Bench) -> Iterator[Row]:
             times, sizes = _one_at_a_time(agents, [proxy, bench.relay])
             measure = f"{name}, {len(sizes):,} turns of {len(agents)} runs"
             measure += f", median {median(sizes) // 1000:.0f} kB: a turn"
-            yield against_relay(measure, *map(median, times), most=1.5)
+            yield ratio_row(measure, *map(median, times), most=1.5)
             ours, bare = (_all_at_once(agents, server) for server in (proxy, bench.relay))
         result = (
             f"{ours[0] / bare[0]:.2f}x ({ours[0]:.0f} against {bare[0]:.0f}; "

@@ -9,7 +9,7 @@ from benchmarks.speed import samples
 from benchmarks.speed.client import Caller
 from benchmarks.speed.servers import Server, start_proxy
 from benchmarks.speed.shapes import SHAPES, chat
-from benchmarks.speed.table import Bench, Row, against_relay
+from benchmarks.speed.table import Bench, Row, ratio_row
 
 _REPLAYS = 12
 
@@ -58,7 +58,7 @@ def side_by_side(
                         times[server].append(callers[server].seconds(request))
         first, second = ((cpu[s] + s.cpu_seconds()) * 1000 / len(times[s]) for s in times)
         if by_cpu:
-            yield against_relay(f"{measure}, {name}", first / 1000, second / 1000, most)
+            yield ratio_row(f"{measure}, {name}", first / 1000, second / 1000, most)
             continue
         note = f"; mean CPU {first:.2f} against {second:.2f}"
-        yield against_relay(f"{measure}, {name}", *map(median, times.values()), most, note)
+        yield ratio_row(f"{measure}, {name}", *map(median, times.values()), most, note)

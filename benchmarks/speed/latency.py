@@ -10,7 +10,7 @@ from benchmarks.speed import samples
 from benchmarks.speed.client import replay
 from benchmarks.speed.servers import Server, start_proxy
 from benchmarks.speed.shapes import SHAPES, Request, chat
-from benchmarks.speed.table import Bench, Row, against_relay
+from benchmarks.speed.table import Bench, Row, ratio_row
 
 _REPLAYS = 7
 _MEGABYTE = 1_000_000
@@ -28,7 +28,7 @@ def turns(bench: Bench) -> Iterator[Row]:
                     seconds += replay(server, requests)
             ours, bare = ((cpu[s] + s.cpu_seconds()) * 1000 / len(times[s]) for s in times)
             largest = len(requests[-1].body) // 1000
-            yield against_relay(
+            yield ratio_row(
                 f"median turn of {len(requests)}, up to {largest} kB, {name}",
                 median(times[proxy]),
                 median(times[bench.relay]),
@@ -39,7 +39,7 @@ def turns(bench: Bench) -> Iterator[Row]:
 
 def megabyte(bench: Bench) -> Iterator[Row]:
     """A second proxy on the same pin store stands for a restarted worker."""
-    turns = samples.of_size(bench.conversations, _MEGABYTE)
+    histories = samples.of_size(bench.conversations, _MEGABYTE)
     with (
         TemporaryDirectory() as folder,
         start_proxy(bench.provider, OPTIMIZER_STATE_DIR=folder) as proxy,
@@ -48,13 +48,14 @@ def megabyte(bench: Bench) -> Iterator[Row]:
         for name, shape in SHAPES.items():
             times = []
             for number in range(_REPLAYS):  # With its own call ids, a conversation has no pins.
-                first, *later = (shape(samples.with_call_ids(t, f"{name}{number}")) for t in turns)
+                tag = f"{name}{number}"
+                first, *later = (shape(samples.with_call_ids(each, tag)) for each in histories)
                 times.append(replay(proxy, [first]))
                 proxy.await_rest()
                 times[-1] += replay(restarted, later)
             unpinned, pinned, warm = map(median, zip(*times, strict=True))
             yield Row(f"{_size(first)} agent request, cold, {name}", f"{1000 * unpinned:.0f} ms")
-            yield against_relay(f"cold with its pins stored, {name}", pinned, unpinned, most=0.33)
+            yield ratio_row(f"cold with its pins stored, {name}", pinned, unpinned, most=0.33)
             yield Row(f"one turn more, {name}", f"{1000 * warm:.1f} ms", "15 ms", warm <= 0.015)
 
 

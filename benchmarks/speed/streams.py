@@ -17,7 +17,7 @@ from benchmarks.speed import samples
 from benchmarks.speed.client import check, new_headers, new_session, post, replay
 from benchmarks.speed.servers import Server, start_proxy
 from benchmarks.speed.shapes import SHAPES, Request, chat
-from benchmarks.speed.table import Bench, Row, against_relay
+from benchmarks.speed.table import Bench, Row, ratio_row
 
 _STREAMS = 500
 _CHUNKS = 40
@@ -37,9 +37,9 @@ def concurrent(bench: Bench) -> Iterator[Row]:
             cpu[server].append((server.cpu_seconds() - before) / _STREAMS)
             p99[server].append(quantiles(durations, n=100)[-1])
     measure = f"CPU a stream, {_STREAMS} at once, {_CHUNKS} chunks in 2 s"
-    yield against_relay(measure, median(cpu[proxy]), median(cpu[bench.relay]), most=1.25)
+    yield ratio_row(measure, median(cpu[proxy]), median(cpu[bench.relay]), most=1.25)
     measure = "p99 duration of those streams"
-    yield against_relay(measure, median(p99[proxy]), median(p99[bench.relay]), most=1.3)
+    yield ratio_row(measure, median(p99[proxy]), median(p99[bench.relay]), most=1.3)
 
 
 def lateness(bench: Bench) -> Iterator[Row]:

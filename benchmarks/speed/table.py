@@ -29,8 +29,8 @@ class Row:
         return f"| {self.measure} | {self.result} | {self.target} | {verdict} |"
 
 
-def against_relay(measure: str, ours: float, bare: float, most: float, note: str = "") -> Row:
-    """`ours` and `bare` are in seconds."""
-    digits = 2 if bare < 0.1 else 0
-    times = f"{1000 * ours:,.{digits}f} ms against {1000 * bare:,.{digits}f} ms{note}"
-    return Row(measure, f"{ours / bare:.2f}x ({times})", f"{most}x", ours <= most * bare)
+def ratio_row(measure: str, ours: float, other: float, most: float, note: str = "") -> Row:
+    """`ours` and `other` are in seconds."""
+    digits = 2 if other < 0.1 else 0
+    times = f"{1000 * ours:,.{digits}f} ms against {1000 * other:,.{digits}f} ms{note}"
+    return Row(measure, f"{ours / other:.2f}x ({times})", f"{most}x", ours <= most * other)
