@@ -12,6 +12,7 @@ from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from ffec import Mode
 from ffec.caching import Lifetime, MissCause
 from ffec.prose.gate import Verdict
 
@@ -70,7 +71,7 @@ class Metrics:
         self.forecast = counter(
             "estimated_dollars", "Savings estimated before sending", "mode sign"
         )
-        self.compressed = counter("messages_compressed", "Messages shortened", "mode")
+        self.compressed = counter("messages_compressed", "Messages shortened", mode=Mode)
         self.breakpoints = counter("breakpoints_added", "Cache breakpoints added", "mode")
         self.frontier = histogram("frontier_messages", "Frontier positions", "kind", _MESSAGES)
         self.scorer_seconds = histogram("scorer_seconds", "Time spent scoring words")

@@ -161,10 +161,13 @@ def test_off_adds_no_marker_and_makes_no_forecast(provider, upstream, start_prox
     start_proxy().post("/v1/messages", json=request(history[:4], Api.MESSAGES, BOUND))
     assert b"cache_control" in upstream.requests[-1].body
     off = start_proxy(mode="off", cache_lifetime="1h")
+    # The rollout guide's query would miss a series that began above zero.
+    assert 'compressed_total{mode="off",route="anthropic"} 0' in off.get("/metrics").text
     off.post("/v1/messages", json=request(history, Api.MESSAGES, BOUND))
     assert b"cache_control" not in upstream.requests[-1].body
     off.settle(1)
     assert off.metric("ffec_policy_requests_total", level="standard") == 1
+    assert off.metric("ffec_messages_compressed_total", mode="off") == 1
     assert off.metric("ffec_would_save_dollars_total") == off.metric("ffec_tokens_total") == 0
 
 
