@@ -171,7 +171,7 @@ def _of_command(text: str, purpose: Purpose) -> Classified:
 def _by_content(text: str, purpose: Purpose) -> Classified:
     plain = without_colours(text)
     if log := recognise_log(plain, purpose):
-        return Classified(TextKind.LOG, "the call or a header says so", log)
+        return Classified(TextKind.LOG, "recognised from the command or the tool's own heading", log)
     if purpose.use is ToolUse.UNSEEN:
         numbering = numbering_of(text)
         if numbering and numbering.separator == "→":
