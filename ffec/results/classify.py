@@ -171,7 +171,7 @@ def _of_command(text: str, purpose: Purpose) -> Classified:
 def _by_content(text: str, purpose: Purpose) -> Classified:
     plain = without_colours(text)
     if log := recognise_log(plain, purpose):
-        return Classified(TextKind.LOG, "recognised from the command or the tool's own heading", log)
+        return Classified(TextKind.LOG, "recognised from the command or its output", log)
     if purpose.use is ToolUse.UNSEEN:
         numbering = numbering_of(text)
         if numbering and numbering.separator == "→":
