@@ -153,12 +153,8 @@ class Coverage(NamedTuple):
     """Left by any request that began the same way."""
 
     def usage(self, terms: ModelTerms, hour: bool) -> Usage:
-        """On a `MARKERS` cache, if this request and the earlier ones all had that TTL."""
-        if self.cached < terms.minimum:
-            return Usage(self.size)
-        lasts = HOUR_SECONDS if hour else terms.lifetime_seconds
-        live = [entry.tokens for entry in (self.own, self.shared) if entry.age <= lasts]
-        found = min(max(live, default=0), self.cached)
-        read = found if found >= terms.minimum else 0
-        written = self.cached - read
-        return Usage(self.size - self.cached, read, written, written_long=written if hour else 0)
+        """If this request and the earlier ones all had markers of that TTL."""
+        cache = PromptCache(terms)
+        for entry in sorted((self.own, self.shared), key=lambda entry: entry.age):
+            cache.write([CachePoint(min(entry.tokens, self.cached), hour=hour)], now=-entry.age)
+        return cache.send(self.size, self.cached, [CachePoint(self.cached, hour=hour)])

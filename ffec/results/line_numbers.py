@@ -73,10 +73,8 @@ def _layout(match: re.Match[str]) -> tuple[str, str, bool]:
 
 
 def without_padding(text: str, numbering: Numbering) -> str:
-    lines = text.split("\n")
-    for at in compress(range(len(lines)), numbering.numbers):
-        lines[at] = lines[at].lstrip(" ")
-    return "\n".join(lines)
+    pairs = zip(text.split("\n"), numbering.numbers, strict=True)
+    return "\n".join([line.lstrip(" ") if number else line for line, number in pairs])
 
 
 def thinned(text: str, numbering: Numbering) -> str:
