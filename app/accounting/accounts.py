@@ -1,7 +1,7 @@
 """Turns a finished request into metrics, its line in the log, its ledger row and its trace.
 
 Requests are recorded in batches. The same code then runs several times in a row, from the
-processor's cache, and takes about half as long.
+processor's cache, and most turns do not wait for the previous request to be recorded.
 """
 
 import asyncio

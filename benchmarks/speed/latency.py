@@ -54,7 +54,8 @@ def megabyte(bench: Bench) -> Iterator[Row]:
                 proxy.await_rest()
                 times[-1] += replay(restarted, later)
             unpinned, pinned, warm = map(median, zip(*times, strict=True))
-            yield Row(f"{_size(first)} agent request, cold, {name}", f"{1000 * unpinned:.0f} ms")
+            cold = f"{_size(first)} agent request, cold, {name}"
+            yield Row(cold, f"{1000 * unpinned:.0f} ms", "150 ms", unpinned <= 0.15)
             yield ratio_row(f"cold with its pins stored, {name}", pinned, unpinned, most=0.33)
             yield Row(f"one turn more, {name}", f"{1000 * warm:.1f} ms", "15 ms", warm <= 0.015)
 
